@@ -1,0 +1,1 @@
+"""Δ-machine learning for quantum chemistry."""

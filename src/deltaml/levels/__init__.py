@@ -1,0 +1,1 @@
+"""Levels: one value a molecule, read from a file or computed."""

@@ -1,0 +1,1 @@
+"""Molecules: their type, their files and their built-in data sets."""
