@@ -1,0 +1,224 @@
+"""XYZ files: plain, extended, and the dialect of raw QM9."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+import numpy as np
+from ase.data import chemical_symbols
+
+from deltaml.molecules.checks import MAX_ATOMS, Frame
+from deltaml.text import number
+
+MAX_FRAME_LINES = 1_000_000
+
+_ELEMENTS = {symbol.lower(): z for z, symbol in enumerate(chemical_symbols) if z} | {"d": 1, "t": 1}
+_LABEL = re.compile(r"([a-z]{1,2})(?:[_-]?\d+[a-z']?|\(\d+\))?|(\d{1,3})(?:\.0*)?")
+_COUNT = re.compile(r"\s*([0-9]+)[\s,;]*(?:atoms?\s*|[#!].*)?", re.IGNORECASE)
+_FILLER = re.compile(r"\s*(?:[#!].*|\$?end\s*|[>*=,;\x1a\s-]*+)", re.IGNORECASE)
+
+_KEY = r"[^\W\d][\w.+/()\[\]*-]*+"
+_PAIR = re.compile(
+    rf"""(?<![^\s,;|(#])
+    (?: ({_KEY}) \s*+= | "([^"]*+)" \s*+= | (id|name|energy|gnorm|charge|mult|multiplicity|units?) \s*+: )
+    (?: \s++(?!{_KEY}=) )?
+    (?: "((?:[^"\\]|\\.)*+)" | '([^']*+)' | \{{([^{{}}]*+)\}} | (\[[^=]*\](?!\S)|(?:[^\s,;]++|[,;](?!\s|$|{_KEY}=))*+) )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_SMILES = re.compile(r"(?:[BCNOPSFIHbcnopslr\d@+\[\]()#/\\.-]|=(?=[A-Z\[/\\]))++")
+_CHARGE_AND_SPIN = re.compile(r"([+-]?[0-9])[\s,]++([1-9])")
+_NOT_A_NAME = re.compile(
+    r"""^(?: none|null|n/?a|untitled|unnamed|unknown|title|comment|molecule|geometry|structure|xyz|symmetry\ \w+
+           | title\ card\ required | [\W_]++ | [+-]\d++ | (?:frame|step|cycle|iteration)[\s:]++\d++ )$
+    | \b(?:generated|created|written|produced|exported|converted)\ (?:by|with|from|using)\b
+    | \b(?:coordinates|xyz\ file|scf\ done)\b | ^optimi[sz]ed\ (?:geometry|structure)$
+    | (?<![^\s:])(?:[-−]\d++\.\d|\d++\.\d{4}) | ^[+\d.e\s-]*\.[+\d.e\s-]*+$(?<=\d)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_MAX_TITLE = 500
+_SPELLINGS = {
+    "charge": ("charge", "chrg", "chg", "total_charge", "net_charge", "molecular_charge"),
+    "multiplicity": ("multiplicity", "mult", "spin_multiplicity", "spinmultiplicity", "molecular_multiplicity", "uhf"),
+}
+_UNIT_KEYS = ("unit", "units", "length_unit", "length_units")
+_UNITS = dict.fromkeys(("angstrom", "angstroms", "ångström", "ang", "å"), "angstrom") | dict.fromkeys(
+    ("bohr", "bohrs", "a0"), "bohr"
+)
+_QM9_KEYS = "index a b c mu alpha homo lumo gap r2 zpve u0 u h g cv".split()  # noqa: SIM905
+
+
+class _Fault(Exception):
+    """The line and the cause that make a frame unusable."""
+
+
+def parse(lines: Iterable[str]) -> Iterator[Frame]:
+    """Each frame of a file. A frame runs up to the next count line, so a faulty one costs no other."""
+    start, count, comment = 0, "", ""
+    body: list[str] = []
+    places: list[int] = []
+    for place, line in enumerate(lines, 1):
+        if count and place == start + 1:
+            comment = line
+        elif match := _COUNT.fullmatch(line):
+            if count or body:
+                yield _frame(start, count, comment, body, places)
+            start, count, comment, body, places = place, match[1], "", [], []
+        elif place - start > MAX_FRAME_LINES:
+            cause = f"no frame starts in the next {MAX_FRAME_LINES:,} lines, so the rest of the file is not read"
+            yield Frame(start or 1, fault=(start or 1, cause))
+            return
+        elif len(body) <= MAX_ATOMS + 3 and not _FILLER.fullmatch(line):
+            body.append(line)
+            places.append(place)
+    if count or body:
+        yield _frame(start, count, comment, body, places)
+
+
+def _frame(start: int, count: str, comment: str, body: list[str], places: list[int]) -> Frame:
+    if not count:
+        return Frame(places[0], fault=(places[0], f"expected the number of atoms, found {_quoted(body[0])}"))
+    frame = Frame(start)
+    size = int(count) if len(count) < 20 else MAX_ATOMS + 1
+    if not comment.strip() and len(body) > size and not _is_atom(body[0]):  # A blank line came before the comment.
+        comment, body, places = body[0], body[1:], places[1:]
+    try:
+        is_qm9 = _read_comment(frame, comment.strip())
+        if not 0 < size <= MAX_ATOMS:
+            raise _Fault(start, f"{count[:20]} atoms announced, but a molecule may have 1 to {MAX_ATOMS:,}")
+        if len(body) < size:
+            hint = "; the comment line seems to be missing" if _is_atom(comment) else ""
+            raise _Fault(start, f"{size} atoms announced, {len(body)} found{hint}")
+        frame.atom_lines = places[:size]
+        _read_atoms(frame, body[:size])
+        for index, line in enumerate(body[size:]):
+            if _is_atom(line):
+                raise _Fault(places[size + index], f"an atom line beyond the count of {size} on line {start}")
+            if not is_qm9 or index > 2:
+                raise _Fault(places[size + index], f"expected the next number of atoms, found {_quoted(line)}")
+            if index:  # The lines are frequencies, SMILES and InChI, each identifier before and after relaxation.
+                key, words = "inchi" if line.startswith("InChI") else "smiles", line.split()
+                frame.info |= {key: words[0], f"{key}_relaxed": words[-1]}
+    except _Fault as fault:
+        frame.fault = fault.args
+    return frame
+
+
+def _read_comment(frame: Frame, comment: str) -> bool:
+    """Fill in the title, values and unit. Returns whether this is a frame of raw QM9."""
+    info, words = frame.info, comment.split()
+    if len(words) == len(_QM9_KEYS) + 1 and words[0].lower() in ("gdb", "gdb9") and words[1].isdecimal():
+        info.update(zip(_QM9_KEYS, words[1:], strict=True))
+        frame.title = f"dsgdb9nsd_{words[1]:0>6}"
+        return True
+    if ("=" in comment or ":" in comment) and not _SMILES.fullmatch(comment):
+        for groups in _PAIR.findall(comment):
+            value = "".join(groups[3:]).replace('\\"', '"').strip()
+            info["".join(groups[:3]).lower()] = value
+    if info:
+        _read_declarations(frame)
+    elif match := _CHARGE_AND_SPIN.fullmatch(comment):
+        info["charge"], info["multiplicity"] = match.groups()
+    elif "." in comment and not math.isnan(number(comment)):
+        info["energy"] = comment
+    elif len(comment) <= _MAX_TITLE and not _NOT_A_NAME.search(comment):
+        frame.title = comment
+    return False
+
+
+def _read_declarations(frame: Frame) -> None:
+    """Act on the keys that declare charge, spin, unit and periodicity."""
+    info, line = frame.info, frame.line + 1
+    for name, spellings in _SPELLINGS.items():
+        values = [_multiplicity(info[key]) if key == "uhf" else info[key] for key in spellings if info.get(key)]
+        if any(value != values[0] and number(value) != number(values[0]) for value in values):
+            raise _Fault(line, f"the {name} is declared as {' and as '.join(values)}")
+        if values:
+            info[name] = values[0]
+    for key in _UNIT_KEYS:  # A unit that is no length belongs to the energies.
+        frame.unit = frame.unit or _UNITS.get(info.get(key, "").lower())
+    if re.search("[Tt1]", info["pbc"]) if "pbc" in info else re.search("[1-9]", info.get("lattice", "")):
+        raise _Fault(line, 'a periodic cell, not an isolated molecule. If it is only a box, write pbc="F F F"')
+
+
+def _multiplicity(unpaired: str) -> str:
+    return f"{number(unpaired) + 1:g}" if number(unpaired) >= 0 else f"uhf={unpaired}"
+
+
+def _read_atoms(frame: Frame, lines: list[str]) -> None:
+    layout = _layout(frame.info["properties"]) if "properties" in frame.info else (0, 1)
+    if not layout:
+        raise _Fault(frame.line + 1, "Properties= must list species:S:1 (or Z:I:1) and pos:R:3")
+    species, x = layout
+    rows = [line.split() for line in lines]
+    try:
+        numbers = [_element(row[species]) for row in rows]
+        words = [word for row in rows for word in row[x : x + 3]]
+        coordinates = list(map(float, words))
+        plain = all(numbers) and len(words) == 3 * len(rows) and "_" not in "".join(words)
+    except (ValueError, IndexError):
+        plain = False
+    if not plain:
+        atoms = [_atom(line, place, species, x) for line, place in zip(lines, frame.atom_lines, strict=True)]
+        numbers, coordinates = [z for z, _ in atoms], [value for _, position in atoms for value in position]
+    if "properties" not in frame.info and len(rows) > 1 and all(map(_has_code_column, rows, numbers)):
+        cause = "the second column looks like a nuclear charge or a flag, not x. Name the columns with Properties="
+        raise _Fault(frame.atom_lines[0], cause)
+    frame.numbers, frame.positions = np.array(numbers), np.array(coordinates).reshape(-1, 3)
+
+
+def _atom(line: str, place: int, species: int, x: int) -> tuple[int, list[float]]:
+    """One atom, in any spelling: with commas or semicolons between fields, decimal commas, or other exponents."""
+    needed = max(species + 1, x + 3)
+    words = [word for word in (word.strip(",") for word in line.replace(";", " ").split()) if word]
+    if len(words) < needed:
+        words = line.replace(",", " ").split() if "." in line else words
+    if len(words) < needed:
+        raise _Fault(place, f"expected an element and three coordinates, found {_quoted(line)}")
+    if not (z := _element(words[species])):
+        raise _Fault(place, f"unknown element {_quoted(words[species])}")
+    position = [number(word.replace(",", ".")) for word in words[x : x + 3]]
+    for word, value in zip(words[x:], position, strict=False):
+        if math.isnan(value):
+            raise _Fault(place, f"the coordinate {_quoted(word)} is not a finite number")
+    return z, position
+
+
+def _is_atom(line: str) -> bool:
+    try:
+        return bool(_atom(line, 0, 0, 1))
+    except _Fault:
+        return False
+
+
+def _has_code_column(row: list[str], z: int) -> bool:
+    """Whether a row reads `C 6.0 x y z`, as for GAMESS, or `C 0 x y z`, as for Gaussian."""
+    return len(row) == 5 and row[1] in ("0", "-1", str(z), f"{z}.", f"{z}.0") and all("." in word for word in row[2:])
+
+
+@lru_cache(maxsize=4096)
+def _element(label: str) -> int:
+    """The atomic number of `Cl`, `CL`, `cl2` or `17`, else 0."""
+    if not (match := _LABEL.fullmatch(label.lower())):
+        return 0
+    z = _ELEMENTS.get(match[1], 0) if match[1] else int(match[2])
+    return z if z < len(chemical_symbols) else 0
+
+
+@lru_cache(maxsize=64)
+def _layout(properties: str) -> tuple[int, int] | None:
+    """The columns of the element and of x, from extended XYZ's list of name:type:width."""
+    if not re.fullmatch(r"(?:[^:]++:[a-z]:[0-9]{1,4}(?::|$))++", properties := properties.lower()):
+        return None
+    fields, columns, column = properties.split(":"), {}, 0
+    for name, width in zip(fields[::3], map(int, fields[2::3]), strict=False):
+        columns[name, width] = column
+        column += width
+    species = [columns[name, 1] for name in ("species", "symbols", "element", "z", "numbers") if (name, 1) in columns]
+    x = [columns[name, 3] for name in ("pos", "positions") if (name, 3) in columns]
+    return (species[0], x[0]) if species and x else None
+
+
+def _quoted(text: str) -> str:
+    return repr(text.strip()[:60])
