@@ -68,7 +68,7 @@ def test_real_aligned_file(shared):
     errors = np.abs(g4.values - pm7.values)
     assert (np.isfinite(errors).sum(), np.nanmean(errors)) == (1674, pytest.approx(3.80, abs=0.01))
     assert not g4.unmatched and all(note.cause.endswith("failed") for note in g4.faults.values())
-    assert join_column(path, "Expt", ["Lithium fluoride"]).values[0] == -80.78
+    assert join_column(path, "System", ids, id_column="Sl").cells[111] == "Phosphorus (V) oxyfluoride"
 
 
 def test_blank_absent_and_repeated(join):
@@ -116,3 +116,21 @@ def test_no_match_is_refused(join):
 def test_row_order_does_not_matter(join, values, data):
     rows = data.draw(st.permutations([f"{name},{value}\n" for name, value in values.items()]))
     assert list(join("".join(rows), list(values)).values) == list(values.values())
+
+
+@given(
+    st.lists(st.lists(st.floats(-900, 900).map("{:.2f}".format), min_size=3, max_size=3), min_size=4, max_size=6),
+    st.sampled_from([",", ";", "\t", " ", "   "]),
+    st.sampled_from(["m{}", "{}", "compound {}"]),
+    st.sampled_from(["lose", "add", "comma"]),
+    st.data(),
+)
+def test_a_damaged_row_is_never_misread(join, table, separator, naming, damage, data):
+    ids, truth = [naming.format(i) for i in range(len(table))], [row[1] for row in table]
+    damaged, at = data.draw(st.integers(0, len(table) - 1)), data.draw(st.integers(0, 2))
+    cell = table[damaged][at]
+    table[damaged][at : at + 1] = {"lose": [], "add": ["7.5", cell], "comma": [cell.replace(".", ",")]}[damage]
+    rows = "".join(separator.join([name, *row]) + "\n" for name, row in zip(ids, table, strict=True))
+    joined = join(rows, ids, separator.join(["id", "a", "low", "b\n"]))
+    for i, cell in enumerate(joined.cells):
+        assert cell == truth[i] or (i == damaged and not cell and (i in joined.faults or joined.unmatched))

@@ -99,6 +99,11 @@ def test_aligned_names_keep_their_spaces(read):
         read(text + "compound 3            4.75\n", ["low level"])
 
 
+def test_data_is_not_taken_for_a_header(read):
+    assert read("a,FAILED\nb,1.5\n", [2]) == [("a", "FAILED"), ("b", "1.5")]
+    assert read("a,1,ion\nb,0,molecule\nc,0,ion\n", [2]) == [("a", "1"), ("b", "0"), ("c", "0")]
+
+
 def test_text_columns_and_blanks(read):
     text = "id,group\nNA,Na\nb,N/A\nc,set 1\nd,-\n"
     assert read(text, ["group"]) == read(text, [2]) == [("NA", "Na"), ("b", ""), ("c", "set 1"), ("d", "")]

@@ -33,6 +33,7 @@ _ID_NAMES = (
 )
 _BLANKS = {"nan", "na", "n/a", "#n/a", "<na>", "null", "-", "−", "–", "—"}
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|count|mae|rmse):?", re.IGNORECASE)
+_FAILURE = re.compile(r"fail(ed)?|error|\*+", re.IGNORECASE)
 _RULE = re.compile(r"[-=_:+|,;\s]*")
 _COMMENT = re.compile(r"#(?!\d+\b)")
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
@@ -91,8 +92,7 @@ def scan_sheet(
     asked = [layout.position(column) for column in columns]
     key = layout.position(id_column) if id_column is not None else layout.id_position(body, asked)
     labels = [f"`{layout.header[i]}`" if layout.header and layout.header[i] else f"column {i + 1}" for i in asked]
-    rows = _rows(layout, body, key, asked)
-    return Sheet(name, labels, rows)
+    return Sheet(name, labels, _rows(layout, body, key, asked))
 
 
 # From a file to records
@@ -169,7 +169,8 @@ def _plain(text: str) -> str:
 
 def _text(file: str, data: bytes, names: list[str]) -> tuple[str, list[_Record]]:
     if b"\0" in data:
-        raise Refusal(f"{file}, line 1: binary data or UTF-16, not UTF-8 text. Save it as CSV UTF-8 or xlsx")
+        line = data.count(b"\n", 0, data.index(b"\0")) + 1
+        raise Refusal(f"{file}, line {line}: binary data or UTF-16, not UTF-8 text. Save it as CSV UTF-8 or xlsx")
     if max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
         raise Refusal(f"{file}: longer than the limit of {MAX_LINES:,} lines for a table")
     lines = io.StringIO(_plain(decode(data)), newline=None).readlines()
@@ -195,7 +196,7 @@ def _split(file: str, lines: list[str], separator: str) -> Iterator[_Record]:
         for line, text in enumerate(lines, 1):
             if line == start and text.startswith("#") and text.count('"') % 2:
                 text = text.replace('"', "")
-            yield text.strip().removeprefix("|") if separator == "|" and text.rstrip().endswith("|") and boxed else text
+            yield text.removeprefix("|") if boxed else text
         if start <= len(lines):
             raise csv.Error("a quote opens here and never closes")
 
@@ -369,6 +370,7 @@ def _layout(name: str, records: list[_Record], separator: str, names: list[str])
     if aligned and aligned[0][1] > count and aligned[0][0] > 1:
         usual = aligned[0][0]
     widths = {usual, *(width for width, _ in aligned if width > 1)}
+    first = next((i for i in data if len(sample[i]) == usual and sum(map(bool, sample[i])) > 1), data[0])
 
     def rank(i: int, cells: list[str]) -> tuple[bool, ...] | None:
         """How much a record is like the header; None if it cannot be."""
@@ -376,10 +378,9 @@ def _layout(name: str, records: list[_Record], separator: str, names: list[str])
         filled = [cell for cell in cells if cell]
         fits = len(cells) in widths if separator == _SPACE else len(filled) > 1
         named = bool(names) and _holds(cells, names)
-        wordy = len(set(filled)) == len(filled) and not _has_number(filled)
-        above = i <= data[0] or not _has_value(sample[data[0]]) or not any(_has_value(sample[j]) for j in data[1:2])
-        sure = has_id and not _has_value(cells) and above and (fits or i in sample)
-        if named or sure or (fits and wordy and i in sample and (i < data[0] or bool(names))):
+        wordy = not _has_number(filled) and not any(map(_FAILURE.fullmatch, filled))
+        headed = has_id and i <= first and not _has_value(cells)
+        if named or (fits and (headed or (wordy and i in sample and (i < data[0] or bool(names))))):
             return named, fits, has_id, i in sample, len(filled) >= usual - 1
         return None
 
