@@ -25,6 +25,7 @@ MAX_MEMBERS = 1_000_000
 MAX_FILE_BYTES = 16 << 30
 MAX_LINE_BYTES = 1 << 20
 _HELD_BYTES = 16 << 20  # Smaller members are kept in memory, because a compressed tar cannot be read out of order.
+_TAR_PADDING_BYTES = 16 << 20
 
 _COMPRESSIONS: dict[str, Callable[..., AbstractContextManager]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _ARCHIVES = (".zip", ".tar", ".tgz", ".txz", ".tbz2", *(f".tar{suffix}" for suffix in _COMPRESSIONS))
@@ -182,7 +183,7 @@ def _members(archive: Path, name: str) -> list[Source]:
                     sources.append(Source(label, partial(_reopen, archive, count)))
                 else:
                     with open_member() as stream:
-                        sources.append(Source(label, partial(io.BytesIO, stream.read(_HELD_BYTES))))
+                        sources.append(Source(label, partial(io.BytesIO, stream.read(size + 1))))
     if not sources:
         raise Refusal(f"{name}: no molecule files ({', '.join(_suffixes())}) in this archive.")
     return sorted(sources, key=lambda source: _natural(source.name))
@@ -213,6 +214,6 @@ def _entries(archive: Path) -> Iterator[tuple[str, int, Callable]]:
             else:
                 yield "", 0, io.BytesIO
         # tarfile stops without a word at a damaged header. Reading to the end also verifies the checksum.
-        padding = tar.fileobj.read(_HELD_BYTES) if tar.fileobj else b""
+        padding = tar.fileobj.read(_TAR_PADDING_BYTES) if tar.fileobj else b""
         if not padding or any(padding):
             raise tarfile.TarError("the archive does not end as a tar file should")

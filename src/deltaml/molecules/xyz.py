@@ -16,19 +16,22 @@ MAX_FRAME_LINES = 1_000_000
 _ELEMENTS = {symbol.lower(): z for z, symbol in enumerate(chemical_symbols) if z} | {"d": 1, "t": 1}
 _LABEL = re.compile(r"([a-z]{1,2})(?:[_-]?\d+[a-z']?|\(\d+\))?|(\d{1,3})(?:\.0*)?")
 _COUNT = re.compile(r"\s*([0-9]+)[\s,;]*(?:atoms?\s*|[#!].*)?", re.IGNORECASE)
-_FILLER = re.compile(r"\s*(?:[#!].*|\$?end\s*|[>*=,;\x1a\s-]*+)", re.IGNORECASE)
+_FILLER = re.compile(r"\s*+(?:[#!].*|\$?end\s*|[>*=,;\x1a\s-]*+)", re.IGNORECASE)
 
-_KEY = r"[^\W\d][\w.+/()\[\]*-]*+"
+_KEY = r"[^\W\d][\w.+/()\[\]*-]{0,99}+"
+# A key (bare, quoted, or a known word before a colon), then a value (quoted, in braces or brackets, or one word).
 _PAIR = re.compile(
     rf"""(?<![^\s,;|(#])
     (?: ({_KEY}) \s*+= | "([^"]*+)" \s*+= | (id|name|energy|gnorm|charge|mult|multiplicity|units?) \s*+: )
     (?: \s++(?!{_KEY}=) )?
-    (?: "((?:[^"\\]|\\.)*+)" | '([^']*+)' | \{{([^{{}}]*+)\}} | (\[[^=]*\](?!\S)|(?:[^\s,;]++|[,;](?!\s|$|{_KEY}=))*+) )
+    (?: "((?:[^"\\]|\\.)*+)" | '([^']*+)' | \{{([^{{}}]*+)\}} | (\[[^=:]*\](?!\S)|(?:[^\s,;]++|[,;](?!\s|$|{_KEY}=))*+) )
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+# A SMILES string is a name, though it may hold "=".
 _SMILES = re.compile(r"(?:[BCNOPSFIHbcnopslr\d@+\[\]()#/\\.-]|=(?=[A-Z\[/\\]))++")
 _CHARGE_AND_SPIN = re.compile(r"([+-]?[0-9])[\s,]++([1-9])")
+# Placeholders, step counters, programs' boilerplate, and lines that hold an energy or only numbers.
 _NOT_A_NAME = re.compile(
     r"""^(?: none|null|n/?a|untitled|unnamed|unknown|title|comment|molecule|geometry|structure|xyz|symmetry\ \w+
            | title\ card\ required | [\W_]++ | [+-]\d++ | (?:frame|step|cycle|iteration)[\s:]++\d++ )$
