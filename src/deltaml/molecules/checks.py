@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from ase.data import covalent_radii
 
+from deltaml.units import BOHR
+
 MAX_ATOMS = 1000
 MAX_COORDINATE = 1e6  # Å
 MIN_DISTANCE = 0.2  # Å
-BOHR = 0.529177210903  # Å
 
 # Bond lengths, as multiples of the sum of two covalent radii.
 _LONGEST_BOND = 1.3

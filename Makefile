@@ -1,0 +1,24 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+
+.PHONY: study test lint
+
+study: .venv/ready
+	$(BIN)/deltaml run config/config.yaml
+
+test: .venv/ready-dev
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+lint: .venv/ready-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/ready-%: .venv/ready
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,11 @@
+# The default study: B3LYP atomization enthalpies of QM9 molecules, from structures relaxed with PM7.
+name: default
+molecules: {dataset: qm9, sample: 1350}
+geometry: pm7
+levels:
+  pm7: {compute: pm7}
+targets: [b3lyp_h]
+baselines: [none, pm7]
+models: [paper]
+sizes: [100, 250, 500, 1000]
+validation: {outer: 5, inner: 5, seed: 0}

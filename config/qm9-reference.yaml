@@ -1,0 +1,11 @@
+# The default study on the B3LYP geometries of QM9, as the literature reports it.
+name: qm9-reference
+molecules: {dataset: qm9, sample: 1350}
+geometry: as_given
+levels:
+  pm7: {compute: pm7}
+targets: [b3lyp_h]
+baselines: [none, pm7]
+models: [paper]
+sizes: [100, 250, 500, 1000]
+validation: {outer: 5, inner: 5, seed: 0}

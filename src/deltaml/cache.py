@@ -1,0 +1,70 @@
+"""Immutable results, shared by studies and named by a hash of all that they depend on."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from deltaml import hdf
+from deltaml.hdf import Record
+
+log = logging.getLogger(__name__)
+
+
+def digest(*parts: object) -> str:
+    """A short hash of arrays and of anything that JSON can hold."""
+    state = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            state.update(f"{part.dtype}{part.shape}".encode())
+            state.update(part.tobytes())
+        else:
+            state.update(json.dumps(part, sort_keys=True, default=str).encode() + b"\0")
+    return state.hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's bytes."""
+    with path.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+@cache
+def code_version(*patterns: str) -> str:
+    """A hash of the package's source files that match `patterns`: no edit to a stage can leave a stale result."""
+    package = Path(__file__).parent
+    return digest(*(file_digest(path) for pattern in patterns for path in sorted(package.glob(pattern))))
+
+
+class Cache:
+    """A folder of checksummed HDF5 files. `used` collects those that this process has relied on."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.used: set[Path] = set()
+
+    def load(self, path: Path) -> Record | None:
+        """The file's content, or None if it is absent. A damaged file is removed, and so is built again."""
+        try:
+            return hdf.read(path)
+        except FileNotFoundError:
+            return None
+        except hdf.Damaged:
+            log.warning("%s is damaged, and will be rebuilt", path)
+            path.unlink(missing_ok=True)
+            return None
+
+    def get(self, stage: str, key: str, build: Callable[[], Record]) -> Record:
+        """The stage's result for `key`, built and stored if it is not there."""
+        path = self.root / stage / f"{key}.h5"
+        record = self.load(path)
+        if record is None:
+            record = build()
+            hdf.write(path, record)
+            log.info("computed %s", path)
+        self.used.add(path)
+        return record

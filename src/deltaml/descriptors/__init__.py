@@ -1,0 +1,1 @@
+"""Descriptors: molecules as numbers, with no label in sight."""

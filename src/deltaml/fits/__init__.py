@@ -1,0 +1,1 @@
+"""Fits: everything that is learned from labels, inside one outer fold."""

@@ -1,0 +1,75 @@
+"""Outer folds, the rank of each training molecule, and inner folds. None of them looks at a label."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from deltaml.errors import Refusal
+from deltaml.hdf import Record
+from deltaml.molecules.graphs import geometry_labels, graph_labels
+from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.packing import flatten
+from deltaml.molecules.sampling import lots
+from deltaml.study.schema import Validation
+
+
+def split(molecules: Sequence[Molecule], validation: Validation) -> Record:
+    """For each molecule: its `groups` number, and the one of the outer `folds` that tests it.
+
+    `ranking` lists the molecules in the order in which training sets take them, and `grouping` says what was kept
+    together. With fewer groups than folds, there are no folds, and the `count` of them is 0.
+    """
+    ids = [molecule.id for molecule in molecules]
+    shuffled = np.argsort(lots(ids, validation.seed, "folds"))
+    grouping, groups = "graph", graph_labels(flatten(molecules))
+    folds = _dealt(groups, shuffled, validation.outer)
+    if np.bincount(folds, minlength=validation.outer).min() < len(ids) / validation.outer / 5:
+        grouping, groups = "geometry", geometry_labels(molecules)
+        folds = _dealt(groups, shuffled, validation.outer)
+    return {
+        "groups": np.unique(groups, return_inverse=True)[1],
+        "folds": folds,
+        "count": validation.outer if folds.max() + 1 == validation.outer else 0,
+        "ranking": np.argsort(lots(ids, validation.seed, "rank")),
+        "grouping": grouping,
+    }
+
+
+def members(splits: Record, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    """A fold's training molecules in order of rank, and its test molecules."""
+    ranking, folds = splits["ranking"], splits["folds"]
+    return ranking[folds[ranking] != fold], np.flatnonzero(folds == fold)
+
+
+def check_sizes(splits: Record, sizes: Sequence[int]) -> None:
+    """Refuse sizes that some fold cannot supply."""
+    most = min((len(members(splits, fold)[0]) for fold in range(splits["count"])), default=0)
+    if too_large := [size for size in sizes if size > most]:
+        raise Refusal(
+            f"sizes: {', '.join(map(str, too_large))} cannot be supplied. The {len(splits['folds'])} usable molecules "
+            f"({splits['groups'].max() + 1} distinct) give every fold at most {most} to train on. "
+            "Lower the size, add molecules, or change `validation.outer`"
+        )
+
+
+def inner_folds(groups: np.ndarray, count: int) -> np.ndarray:
+    """The inner fold of each molecule of a training set in rank order. A single group is split by molecule."""
+    order = np.arange(len(groups))
+    return _dealt(groups if len(set(groups.tolist())) > 1 else order, order, count)
+
+
+def _dealt(groups: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
+    """Deal whole groups, as they first appear in `order`, each to the fold that is smallest so far.
+
+    Groups large enough to unbalance the folds go first.
+    """
+    _, first, inverse, sizes = np.unique(groups[order], return_index=True, return_inverse=True, return_counts=True)
+    loads = [0] * count
+    homes = np.empty(len(sizes), dtype=int)
+    large = np.where(sizes > max(1, len(groups) / count / 20), sizes, 0)
+    for group in np.lexsort((first, -large)).tolist():
+        homes[group] = home = loads.index(min(loads))
+        loads[home] += sizes[group]
+    folds = np.empty(len(groups), dtype=int)
+    folds[order] = homes[inverse]
+    return folds

@@ -1,0 +1,90 @@
+"""Checksummed HDF5 files, written whole or not at all.
+
+A file's user block holds the SHA-256 of the HDF5 data after it, so damage is found before HDF5 parses anything.
+HDF5 only ever sees memory or an open file object, and so takes no file locks.
+"""
+
+import hashlib
+import io
+import json
+import mmap
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+Record = dict[str, Any]
+"""Named numeric arrays, and anything that JSON can hold."""
+
+_USER_BLOCK = 512
+_JSON = "metadata"
+
+
+class Damaged(Exception):
+    """The file is not as it was written."""
+
+
+def replace(path: Path, data: bytes | memoryview) -> None:
+    """Write `data` under a temporary name, then rename it to `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        temporary.write_bytes(data)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write(path: Path, record: Mapping[str, Any]) -> None:
+    """Store each array as a data set, and the rest as one JSON text."""
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w", userblock_size=_USER_BLOCK, alignment_interval=64) as file:
+        rest = {}
+        for name, value in record.items():
+            if isinstance(value, np.ndarray):
+                file[name] = value
+            else:
+                rest[name] = value
+        file[_JSON] = np.bytes_(json.dumps(rest))
+    data = buffer.getbuffer()
+    stamp = _stamp(data)
+    data[: len(stamp)] = stamp
+    replace(path, data)
+
+
+def read(path: Path) -> Record:
+    """Check and open a file. Its arrays are read-only views of the mapped file."""
+    data = _checked(path)
+    with path.open("rb") as handle, h5py.File(handle, "r") as file:
+        record: Record = json.loads(file[_JSON][()])
+        for name, item in file.items():
+            if name != _JSON:
+                offset = item.id.get_offset() if item.size else 0
+                record[name] = np.frombuffer(data, item.dtype, item.size, offset).reshape(item.shape)
+    return record
+
+
+def intact(path: Path) -> bool:
+    """Whether the file exists and matches its checksum."""
+    try:
+        _checked(path)
+    except (FileNotFoundError, Damaged):
+        return False
+    return True
+
+
+def _stamp(data: memoryview) -> bytes:
+    return f"deltaml sha256 {hashlib.sha256(data[_USER_BLOCK:]).hexdigest()}\n".encode()
+
+
+def _checked(path: Path) -> memoryview:
+    with path.open("rb") as handle:
+        if path.stat().st_size <= _USER_BLOCK:
+            raise Damaged(path)
+        data = memoryview(mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ))
+    if data[:_USER_BLOCK] != _stamp(data).ljust(_USER_BLOCK, b"\0"):
+        raise Damaged(path)
+    return data

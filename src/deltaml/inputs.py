@@ -1,0 +1,151 @@
+"""A study's files, read, joined and checked. Nothing is computed here."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from deltaml.cache import Cache, code_version, digest, file_digest
+from deltaml.errors import Refusal
+from deltaml.hdf import Record
+from deltaml.levels.join import Column, Note, join_column
+from deltaml.levels.kinds import by_number, convert
+from deltaml.levels.plausibility import check_kind
+from deltaml.molecules import sources
+from deltaml.molecules.datasets import DATASETS
+from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.packing import flatten, pack
+from deltaml.molecules.reading import read_frames
+from deltaml.molecules.sampling import sample
+from deltaml.molecules.states import settle
+from deltaml.study.fields import nearest
+from deltaml.study.level import Level, Source
+from deltaml.study.schema import Study
+from deltaml.text import number
+from deltaml.units import ENERGY
+
+
+def inputs_key(study: Study) -> str:
+    """A hash of the content of every input file, and of the settings that say how to read them."""
+    section = study.molecules
+    given = {name: level.model_dump() for name, level in study.declared.items() if not level.compute}
+    tables = [source.table for source in _sources(study) if source.table]
+    files = [*(sources.files(section.path) if section.path else ()), *tables, *filter(None, [section.source])]
+    for path in files:
+        if not path.is_file():
+            raise Refusal(f"{path}: not a file")
+    contents = {str(path): file_digest(path) for path in dict.fromkeys(files)}
+    code = code_version("inputs.py", "text.py", "units.py", "molecules/*.py", "levels/*.py", "study/*.py")
+    return digest(contents, section.model_dump(), given, section.sample and study.validation.seed, code)
+
+
+def stored_inputs(study: Study, cache: Cache, key: str) -> Record:
+    """`read_inputs` through the cache."""
+    return cache.get("molecules", key, lambda: read_inputs(study))
+
+
+def read_inputs(study: Study) -> Record:
+    """The packed molecules, with the levels that are not computed.
+
+    `values` has a row for each of `levels`, in kcal/mol and of its native kind, NaN where there is none. `faults`
+    lists (molecule, place, id, cause) for cells that drop a molecule, and `unmatched` (place, id, cause) for rows.
+    """
+    reader = _Reader(study)
+    reader.settle_states()
+    given = {name: level for name, level in study.declared.items() if not level.compute}
+    values = [reader.level(name, level) for name, level in given.items()]
+    return pack(reader.molecules) | {
+        "levels": list(given),
+        "values": np.reshape(values, (len(given), len(reader.molecules))),
+        "faults": [(index, *astuple(note)) for index, note in reader.faults],
+        "unmatched": [astuple(note) for note in reader.unmatched],
+    }
+
+
+def _sources(study: Study) -> list[Source]:
+    candidates = (*study.declared.values(), study.molecules.charge, study.molecules.multiplicity)
+    return [source for source in candidates if isinstance(source, Source)]
+
+
+class _Reader:
+    def __init__(self, study: Study) -> None:
+        self.section = section = study.molecules
+        if section.dataset:
+            self.ids, parse = import_module(DATASETS[section.dataset].module).load(section.source)
+        else:
+            frames = read_frames(Path(str(section.path)), unit=section.unit, ids=section.ids)
+            self.ids, parse = [molecule.id for molecule in frames], frames.__getitem__
+        self.chosen = sample(self.ids, section.sample, study.validation.seed)
+        self.molecules: list[Molecule] = [parse(index) for index in self.chosen]
+        self.faults: list[tuple[int, Note]] = []
+        self.unmatched: dict[Note, None] = {}
+
+    def column(self, source: Source, key: str) -> Column:
+        """The cells for the sampled molecules. Rows are matched against all ids, sampled or not."""
+        if source.column is None:
+            raise Refusal(f"{key}: give `column`")
+        if not source.table:
+            return _stored(self.molecules, str(source.column), key)
+        whole = join_column(source.table, source.column, self.ids, id_column=source.id_column, sheet=source.sheet)
+        self.unmatched |= dict.fromkeys(whole.unmatched)
+        return Column(
+            cells=[whole.cells[index] for index in self.chosen],
+            places=[whole.places[index] for index in self.chosen],
+            values=whole.values[self.chosen],
+            faults={place: whole.faults[index] for place, index in enumerate(self.chosen) if index in whole.faults},
+            unmatched=[],
+        )
+
+    def settle_states(self) -> None:
+        """A number in the study is the default for molecules that declare none. A table must agree with the files."""
+        for name in ("charge", "multiplicity"):
+            setting = getattr(self.section, name)
+            if isinstance(setting, int):
+                for molecule in self.molecules:
+                    molecule.info.setdefault(name, str(setting))
+            elif setting:
+                column = self.column(setting, f"molecules.{name}")
+                for index, (molecule, cell) in enumerate(zip(self.molecules, column.cells, strict=True)):
+                    place = column.places[index] or molecule.origin
+                    own = molecule.info.get(name)
+                    if cell and own and number(cell) != number(own):
+                        raise Refusal(f"{place}: `{molecule.id}` has {name} {cell}, but {own} at {molecule.origin}")
+                    if cell:
+                        molecule.info[name] = cell
+                    elif not own:
+                        self.faults.append((index, Note(place, molecule.id, f"no {name} is given")))
+        for molecule in self.molecules:
+            settle(molecule)
+
+    def level(self, name: str, level: Level) -> np.ndarray:
+        column = self.column(level, f"levels.{name}")
+        self.faults += column.faults.items()
+        values = -column.values if level.negate else column.values
+        first = next((place for place in column.places if place), "")
+        place = f"{first}: column `{level.column}` (level `{name}`)"
+        check_kind(values, level.unit, level.native_kind(), self.molecules, place)
+        if level.atoms:
+            atoms = by_number(level.atoms)
+            bound = convert(values, "total", "atomization", flatten(self.molecules), lambda: atoms)
+            for index in np.flatnonzero(np.isnan(bound) & np.isfinite(values))[:1]:
+                raise Refusal(f"levels.{name}.atoms lacks an element of {self.molecules[index].formula}")
+            check_kind(bound, level.unit, "atomization", self.molecules, f"{place}, less its `atoms`")
+        return values * ENERGY[level.unit]
+
+
+def _stored(molecules: Sequence[Molecule], name: str, key: str) -> Column:
+    if not any(name.lower() in molecule.info for molecule in molecules):
+        present = dict.fromkeys(field for molecule in molecules for field in molecule.info)
+        raise Refusal(
+            f"{key}: no molecule has a value named `{name}` ({molecules[0].origin}). {nearest(name, present)}"
+        )
+    cells = [molecule.info.get(name.lower(), "") for molecule in molecules]
+    values = np.array([number(cell) for cell in cells])
+    faults = {
+        index: Note(molecules[index].origin, molecules[index].id, f"`{name}` is not a number: {cells[index]}")
+        for index in np.flatnonzero(np.isnan(values)).tolist()
+        if cells[index].lower() not in ("", "nan", "none")
+    }
+    return Column(cells, [molecule.origin for molecule in molecules], values, faults, [])

@@ -1,0 +1,57 @@
+"""What every rule's script does around its stage: the log, the receipt, and refusals without a traceback."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from deltaml.errors import Refusal
+from deltaml.pipeline import Pipeline
+from deltaml.plan import current
+from deltaml.receipts import write_receipt
+
+log = logging.getLogger(__name__)
+
+
+class Running:
+    """A job of the current plan, by the path of its `receipt`. Files that it writes itself go into `folder`."""
+
+    def __init__(self, receipt: Path) -> None:
+        self.plan = current()
+        self.study = self.plan.study
+        job = self.plan.jobs[receipt.parent.name][receipt.stem]
+        self.arguments = job.arguments
+        self.folder = receipt.with_suffix("")
+        self.needed = {Path(need).parent.name: Path(need).with_suffix("") for need in job.needs}
+        self.written: list[Path] = []
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.study, self.plan.inputs_key)
+
+
+@contextmanager
+def running(snakemake: Any) -> Iterator[Running]:
+    """Run the block as the job that the script's `snakemake` object describes."""
+    handler = logging.FileHandler(snakemake.log[0], "w", "utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logger = logging.getLogger("deltaml")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    started, receipt = perf_counter(), Path(snakemake.output[0])
+    try:
+        job = Running(receipt)
+        yield job
+        cached = job.pipeline.cache.used if "pipeline" in vars(job) else ()
+        write_receipt(receipt, cached, [*job.written, *sorted(job.folder.glob("*"))])
+    except (Refusal, OSError, MemoryError) as error:
+        log.error("%s", error)
+        sys.exit(f"deltaml: {error or 'out of memory'}")
+    except Exception:
+        log.exception("failed")
+        raise
+    log.info("finished in %.1f s", perf_counter() - started)

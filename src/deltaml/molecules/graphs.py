@@ -1,0 +1,83 @@
+"""Bond graphs: which atoms are bonded, and which molecules are the same."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from ase.data import covalent_radii
+
+from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.packing import Flat
+
+BONDED = 1.25
+"""Atoms are bonded when closer than this times the sum of their covalent radii."""
+
+_SAME_DISTANCE = 1e-3
+
+
+def distances(positions: np.ndarray) -> np.ndarray:
+    """Interatomic distances, of shape (..., n, n) for positions of shape (..., n, 3)."""
+    steps = positions[..., :, None, :] - positions[..., None, :, :]
+    return np.sqrt(np.einsum("...k,...k", steps, steps))
+
+
+def stretch(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Distances over the sums of covalent radii."""
+    radii = covalent_radii[numbers]
+    return distances(positions) / (radii[..., :, None] + radii[..., None, :])
+
+
+def bonds(flat: Flat) -> tuple[np.ndarray, np.ndarray]:
+    """The two atoms of every bond, each bond in both directions."""
+    sizes = np.diff(flat.offsets)
+    found = []
+    for size in np.unique(sizes):
+        starts = flat.offsets[:-1][sizes == size]
+        for batch in np.array_split(starts, min(len(starts), 1 + len(starts) * size**2 // 100_000)):
+            atoms = batch[:, None] + np.arange(size)
+            near = stretch(flat.numbers[atoms], flat.positions[atoms]) < BONDED
+            owner, first, second = np.nonzero(near & ~np.eye(size, dtype=bool))
+            found.append((batch[owner] + first, batch[owner] + second))
+    first, second = np.concatenate(found, axis=1)
+    return first, second
+
+
+def rebonded(molecule: Molecule, positions: np.ndarray) -> bool:
+    """Whether moving to `positions` breaks or forms a bond. A pair that only drifts over the threshold does not."""
+    before, after = stretch(molecule.numbers, molecule.positions), stretch(molecule.numbers, positions)
+    short, long = np.minimum(before, after), np.maximum(before, after)
+    return bool(np.any((short < BONDED) & (long >= BONDED) & (long > 1.15 * short)))
+
+
+def graph_labels(flat: Flat) -> np.ndarray:
+    """One integer a molecule, equal for equal bond graphs (a Weisfeiler-Lehman hash)."""
+    first, second = bonds(flat)
+    colours = _scramble(flat.numbers.astype(np.uint64))
+    for _ in range(8):
+        around = np.zeros_like(colours)
+        np.add.at(around, first, colours[second])
+        colours = _scramble(colours + _scramble(around))
+    return flat.totals(colours)
+
+
+def geometry_labels(molecules: Sequence[Molecule]) -> np.ndarray:
+    """One integer a molecule, equal where formulas agree and sorted distances agree within 0.001 Å."""
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    formulas = defaultdict(list)
+    for index, molecule in enumerate(molecules):
+        formulas[molecule.formula].append(index)
+    labels = np.zeros(len(molecules), dtype=int)
+    for members in formulas.values():
+        lower = np.tril_indices(len(molecules[members[0]].numbers))
+        tree = KDTree([np.sort(distances(molecules[index].positions)[lower]) for index in members])
+        close = tree.sparse_distance_matrix(tree, _SAME_DISTANCE, p=np.inf, output_type="coo_matrix")
+        close.data[:] = 1
+        labels[members] = labels.max() + 1 + connected_components(close)[1]
+    return labels
+
+
+def _scramble(values: np.ndarray) -> np.ndarray:
+    values = (values ^ (values >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
+    return values ^ (values >> np.uint64(29))

@@ -1,0 +1,36 @@
+"""The step that gives a study's outputs their fixed names."""
+
+import shutil
+from pathlib import Path
+
+from deltaml import hdf
+
+_TABLES = ("molecules", "splits", "fits", "predictions", "learning_curves", "shifts")
+FIXED_NAMES = ("report.html", *(f"tables/{name}.csv" for name in _TABLES))
+"""The outputs of every study."""
+
+
+def publish(staged: dict[Path, Path]) -> list[Path]:
+    """Copy the files of each staged folder to its destination, and give their paths.
+
+    All are copied before any is renamed into place, so a full disk leaves the earlier outputs whole. Files that the
+    last study published and this one lacks are removed; any others are the user's.
+    """
+    copies = {folder / file.name: file for source, folder in staged.items() for file in sorted(source.glob("*"))}
+    temporary = {path: path.with_name(f".{path.name}.new") for path in copies}
+    try:
+        for path, file in copies.items():
+            path.parent.mkdir(exist_ok=True)
+            shutil.copyfile(file, temporary[path])
+        for path in copies:
+            temporary[path].replace(path)
+    finally:
+        for path in temporary.values():
+            path.unlink(missing_ok=True)
+    top = min(staged.values())
+    listing = top / "work" / "published.txt"
+    names = [str(path.relative_to(top)) for path in copies]
+    for name in set(listing.read_text().splitlines() if listing.exists() else ()) - set(names):
+        (top / name).unlink(missing_ok=True)
+    hdf.replace(listing, "\n".join(names).encode())
+    return list(copies)

@@ -1,0 +1,64 @@
+"""Types that the sections of a study file are made of."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+from pydantic_core import PydanticCustomError
+
+from deltaml.levels.calculators import METHODS
+
+
+def nearest(word: object, choices: Iterable[str]) -> str:
+    """A remedy for a wrong word: the nearest right one, or all of them."""
+    choices = list(choices)
+    close = get_close_matches(str(word).lower(), choices, n=1, cutoff=0.5)
+    return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(choices) or 'nothing is defined'}"
+
+
+def one_of(choices: Iterable[str], **aliases: str) -> BeforeValidator:
+    """Accept the choices, in any letter case."""
+
+    def choose(value: Any) -> str:
+        spellings = {choice.lower(): choice for choice in choices} | aliases
+        if str(value).strip().lower() not in spellings:
+            raise ValueError(f"`{value}` is not known. {nearest(value, choices)}")
+        return spellings[str(value).strip().lower()]
+
+    return BeforeValidator(choose)
+
+
+class Section(BaseModel):
+    """A mapping with fixed keys. A key left empty takes its default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, data: Any) -> Any:
+        if isinstance(data, cls):
+            return data
+        if not isinstance(data, dict):
+            raise PydanticCustomError("mapping", f"expected keys such as {', '.join(list(cls.model_fields)[:3])}")
+        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+
+
+def _located(path: Path, info: ValidationInfo) -> Path:
+    if not info.context:
+        return path
+    path = info.context["folder"] / path.expanduser()
+    if not path.exists() and not any(mark in str(path) for mark in "*?["):
+        raise ValueError(f"{path} does not exist (paths are relative to the study file)")
+    return path
+
+
+Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+Distinct = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
+Located = Annotated[Path, AfterValidator(_located)]
+Unit = Annotated[
+    Literal["kcal/mol", "kJ/mol", "eV", "hartree"],
+    one_of(("kcal/mol", "kJ/mol", "eV", "hartree"), ha="hartree", eh="hartree", au="hartree"),
+]
+Geometry = Annotated[str, one_of(("as_given", *METHODS))]

@@ -1,0 +1,104 @@
+"""Reading a study file, with every problem listed at once."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from deltaml.errors import Refusal
+from deltaml.molecules.datasets import DATASETS
+from deltaml.study.fields import Section, nearest
+from deltaml.study.level import Level, Source
+from deltaml.study.schema import Molecules, Study, Validation
+from deltaml.text import decode
+
+_SECTIONS: dict[tuple[str, int], type[Section]] = {
+    ("molecules", 2): Molecules,
+    ("validation", 2): Validation,
+    ("levels", 3): Level,
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """Scalars stay text, for the schema to convert: `000010` keeps its zeros, and `no` is not false."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for place, (key, _) in enumerate(node.value):
+            if key.value in names[:place]:
+                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+for _tag, _pattern in {"null": "|~|null", "merge": "<<", "int": r"[1-9]\d{0,17}"}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"^(?:{_pattern})$"), None)
+
+
+def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run: bool = True) -> Study:
+    """Read and validate a study. `overrides` replace top-level keys. Only a study `to_run` needs targets."""
+    raw = {"name": re.sub(r"\W+", "-", path.stem).strip("-") or "study", **_read(path), **(overrides or {})}
+    folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (a linked study keeps its own folder)
+    if isinstance(raw.get("cache"), str):
+        raw["cache"] = folder / Path(raw["cache"]).expanduser()
+    problems = ["targets: name at least one level to predict"] if to_run and not raw.get("targets") else []
+    try:
+        study = Study.model_validate(raw, context={"folder": folder, "levels": _level_names(raw)})
+        problems += _unpaired(study)
+    except ValidationError as error:
+        problems += _described(error)
+    if problems:
+        raise Refusal("\n  ".join([f"{path} has {len(problems)} problem{'s' * (len(problems) > 1)}:", *problems]))
+    return study
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        raw = yaml.load(decode(path.read_bytes()), _Loader)
+    except OSError as error:
+        raise Refusal(f"{path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Refusal(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise Refusal(f"{path}, line 1: not YAML text. Save it as UTF-8") from None
+    if not isinstance(raw, dict):
+        raise Refusal(f"{path}, line 1: a study is a YAML mapping with keys such as `molecules` and `levels`")
+    return raw
+
+
+def _level_names(raw: dict[str, Any]) -> list[str]:
+    names = [str(name) for name in raw["levels"]] if isinstance(raw.get("levels"), dict) else []
+    with suppress(KeyError, TypeError):
+        names += DATASETS[str(raw["molecules"]["dataset"]).lower()].levels
+    return names
+
+
+def _described(error: ValidationError) -> Iterator[str]:
+    for problem in error.errors():
+        if problem["loc"][-1:] == ("int",) or (problem["type"] == "too_short" and problem["input"]):
+            continue  # the other member of a union, or the failed items themselves, say more
+        steps = [str(step) for step in problem["loc"] if "[" not in str(step)]
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            section = _SECTIONS.get((steps[0], len(steps)), Study if len(steps) == 1 else Source)
+            message = f"unknown key. {nearest(steps[-1], section.model_fields)}"
+        elif problem["type"] == "missing":
+            message = "this key is required"
+        yield f"{'.'.join(steps)}: {message}"
+
+
+def _unpaired(study: Study) -> Iterator[str]:
+    remedy = "a level is not its own baseline, and an intensive level goes only with intensive ones"
+    for target in study.targets:
+        if all(pair.target != target for pair in study.pairs):
+            yield f"targets: no baseline can be compared with `{target}`: {remedy}"
+    for names in study.baselines if study.targets else ():
+        if not set(names) & set(study.targets) and all(tuple(pair.members) != names for pair in study.pairs):
+            yield f"baselines: `{'+'.join(names)}` can be compared with no target: {remedy}"

@@ -1,0 +1,149 @@
+"""The keys of a study file, and what follows from them alone."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationInfo, model_validator
+
+from deltaml.levels.calculators import Calculation
+from deltaml.levels.kinds import Kind
+from deltaml.models import MODELS
+from deltaml.molecules.datasets import DATASETS
+from deltaml.study.fields import Distinct, Geometry, Listed, Located, Section, Unit, nearest, one_of
+from deltaml.study.level import Level, Source
+
+
+def _folder_name(name: str) -> str:
+    if not re.fullmatch(r"\w([\w .,+()=-]{0,98}[\w)])?", name):
+        raise ValueError(f"`{name}` cannot name a folder: use letters, digits, spaces and . , + - _")
+    return name
+
+
+def _level_name(name: str) -> str:
+    if name.lower() in ("none", "id", "formula", "status", "charge", "multiplicity") or "+" in name or not name:
+        raise ValueError(f"`{name}` cannot name a level: it is reserved, or holds a +")
+    return name
+
+
+def _defined(name: str, info: ValidationInfo) -> str:
+    if info.context and name not in info.context["levels"]:
+        raise ValueError(f"`{name}` is not under `levels`. {nearest(name, info.context['levels'])}")
+    return name
+
+
+def _members(baseline: Any) -> Any:
+    if baseline is None or str(baseline).lower() in ("none", "['none']"):
+        return []
+    return baseline if isinstance(baseline, list | tuple) else str(baseline).split("+")
+
+
+def _state(value: Any) -> Any:
+    return {"column": value} if isinstance(value, str) and not re.fullmatch(r"[+-]?\d+", value) else value
+
+
+LevelName = Annotated[str, AfterValidator(_defined)]
+
+
+class Molecules(Section):
+    """Where the molecules come from."""
+
+    path: Located | None = None
+    dataset: Annotated[str, one_of(DATASETS)] | None = None
+    source: Located | None = None
+    sample: PositiveInt | None = None
+    unit: Annotated[Literal["angstrom", "bohr"], one_of(("angstrom", "bohr"), å="angstrom")] | None = None
+    ids: Annotated[Literal["auto", "file", "frame"], one_of(("auto", "file", "frame"))] = "auto"
+    charge: Annotated[int | Source, BeforeValidator(_state)] | None = None
+    multiplicity: Annotated[int | Source, BeforeValidator(_state)] | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.path is None) == (self.dataset is None):
+            raise ValueError("give either `path` or `dataset`")
+        if misplaced := sorted(self.model_fields_set & ({"unit", "ids"} if self.dataset else {"source"})):
+            raise ValueError(f"`{misplaced[0]}` cannot be used with `{'dataset' if self.dataset else 'path'}`")
+        return self
+
+
+class Validation(Section):
+    """How molecules are split into folds."""
+
+    outer: int = Field(default=5, ge=2, le=100)
+    inner: int = Field(default=5, ge=2, le=100)
+    seed: int = Field(default=0, ge=0)
+    order: Annotated[Literal["random"], one_of(("random",))] = "random"
+
+
+class Pair(NamedTuple):
+    """A target with one entry of `baselines`, whose `members` follow it."""
+
+    target: str
+    label: str
+    kind: Kind
+    members: dict[str, Level]
+
+    @property
+    def elementwise(self) -> bool:
+        """Whether the shift is one offset for each element, as total energies need."""
+        return "total" in (self.kind, *(level.reaches(self.kind) for level in list(self.members.values())[:1]))
+
+
+class Study(Section):
+    """A whole study file."""
+
+    name: Annotated[str, AfterValidator(_folder_name)]
+    molecules: Molecules
+    geometry: Geometry = "as_given"
+    unit: Unit = "kcal/mol"
+    levels: dict[Annotated[str, AfterValidator(_level_name)], Level] = Field(default={})
+    targets: Annotated[tuple[LevelName, ...], Listed, Distinct] = ()
+    baselines: Annotated[
+        tuple[Annotated[tuple[LevelName, ...], BeforeValidator(_members), Distinct], ...], Listed, Distinct
+    ] = Field(((),), min_length=1)
+    models: Annotated[tuple[Annotated[str, one_of(MODELS)], ...], Listed, Distinct] = Field(("paper",), min_length=1)
+    sizes: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Listed, Distinct] = ()
+    validation: Validation = Validation()
+    timeout: PositiveFloat = 600
+    cache: Path = Path("results/.cache")
+
+    @cached_property
+    def declared(self) -> dict[str, Level]:
+        """The data set's levels and the study's own."""
+        built_in = DATASETS[self.molecules.dataset].levels if self.molecules.dataset else {}
+        return {name: Level.model_validate(level) for name, level in built_in.items()} | self.levels
+
+    @cached_property
+    def columns(self) -> dict[str, Level]:
+        """Every level as `molecules.csv` shows it: where it is open, following the first target."""
+        return {
+            name: level.following(self.declared[self.targets[0]])
+            if self.targets and name not in self.targets
+            else level
+            for name, level in self.declared.items()
+        }
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """Each target with each baseline that can be compared with it: a gap is never a baseline for an energy."""
+        pairs = []
+        for target in self.targets:
+            goal = self.declared[target]
+            for names in self.baselines:
+                members = {name: self.declared[name].following(goal) for name in names}
+                intensive = {level.own_kind() == "intensive" for level in (goal, *members.values())}
+                if target not in names and len(intensive) == 1:
+                    pairs.append(Pair(target, "+".join(names) or "none", goal.own_kind(), members))
+        return pairs
+
+    def calculation(self, level: Level) -> Calculation:
+        """What a computed level asks of its calculator."""
+        geometry = level.geometry or self.geometry
+        return Calculation(str(level.compute), level.property or "energy", geometry, self.timeout)
+
+    @cached_property
+    def calculations(self) -> dict[Calculation, str]:
+        """Every single-point calculation that the study needs, with the name of a level that asks for it."""
+        levels = [*self.columns.items(), *(member for pair in self.pairs for member in pair.members.items())]
+        return {self.calculation(level): name for name, level in levels if level.compute}

@@ -1,0 +1,130 @@
+"""The output tables, as named columns in the study's unit."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deltaml.fits.splits import members
+from deltaml.fits.task import shifted
+from deltaml.levels.values import Levels
+from deltaml.pipeline import Pipeline, Result
+from deltaml.units import ENERGY
+
+Table = list[Sequence[Any]]
+"""A header, then rows."""
+
+CURVE = ("target", "baseline", "model", "size")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def all_tables(pipeline: Pipeline) -> dict[str, Table]:
+    """Every table of a study, by name."""
+    by_curve = defaultdict(list)
+    for fold in range(pipeline.splits["count"]):
+        for result in pipeline.fits(fold):
+            by_curve[result.pair.target, result.pair.label, result.model, result.size].append(result)
+    levels, unit = pipeline.levels, ENERGY[pipeline.study.unit]
+    return {
+        "molecules": molecules_table(levels),
+        "dropped": [("id", "place", "cause"), *levels.notes],
+        "splits": [("fold", "id", "role", "rank", "group"), *_splits(pipeline)],
+        "fits": [(*CURVE, "fold", "sigma", "lambda", "inner_mae", "on_bound"), *_fits(by_curve, unit)],
+        "predictions": [
+            (*CURVE, "fold", "id", "reference", "predicted", "baseline_value"),
+            *_predictions(by_curve, levels.inputs["ids"], unit),
+        ],
+        "learning_curves": [(*CURVE, "mae", "mae_std", "rmse", "r2"), *_curves(by_curve, unit)],
+        "shifts": [
+            ("baseline", "target", "shift", "shift_se", "mae_raw", "mae_shifted", "count"),
+            *_shifts(pipeline, unit),
+        ],
+    }
+
+
+def molecules_table(levels: Levels) -> Table:
+    """Each molecule with its status and levels."""
+    study = levels.study
+    columns = [(levels.values(name, level) / ENERGY[study.unit]).tolist() for name, level in study.columns.items()]
+    rows = zip(levels.molecules, levels.status, *columns, strict=True)
+    return [
+        ("id", "formula", "status", *study.columns, "charge", "multiplicity"),
+        *((m.id, m.formula, status, *values, m.charge, m.multiplicity) for m, status, *values in rows),
+    ]
+
+
+def as_csv(table: Iterable[Sequence[Any]]) -> str:
+    """CSV text. NaN is blank, and text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([_cell(value) for value in row] for row in table)
+    return out.getvalue()
+
+
+def read_table(path: Path) -> list[dict[str, str]]:
+    """The rows of a table that `as_csv` wrote."""
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = ([_text(cell) for cell in row] for row in csv.reader(file))
+        header = next(rows)
+        return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return "" if value != value else f"{value:.13g}"
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def _text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def _splits(pipeline: Pipeline) -> Iterable[Sequence[Any]]:
+    ids = [pipeline.levels.inputs["ids"][index] for index in pipeline.levels.used]
+    groups = pipeline.splits["groups"].tolist()
+    for fold in range(pipeline.splits["count"]):
+        for role, places in zip(("train", "test"), members(pipeline.splits, fold), strict=True):
+            for rank, place in enumerate(places.tolist()):
+                yield fold, ids[place], role, rank, groups[place]
+
+
+def _fits(by_curve: dict[tuple, list[Result]], unit: float) -> Iterable[Sequence[Any]]:
+    for curve, results in by_curve.items():
+        for result in results:
+            if found := result.fit.details:
+                yield *curve, result.fold, found["sigma"], found["lambda"], found["inner_mae"] / unit, found["on_bound"]
+
+
+def _predictions(by_curve: dict[tuple, list[Result]], ids: list[str], unit: float) -> Iterable[Sequence[Any]]:
+    for curve, results in by_curve.items():
+        for result in results:
+            values = np.column_stack([result.reference, result.fit.predicted, result.test.start]) / unit
+            for index, row in zip(result.test.places.tolist(), values.tolist(), strict=True):
+                yield *curve, result.fold, ids[index], *row
+
+
+def _curves(by_curve: dict[tuple, list[Result]], unit: float) -> Iterable[Sequence[Any]]:
+    for curve, results in by_curve.items():
+        reference = np.concatenate([result.reference for result in results]) / unit
+        predicted = np.concatenate([result.fit.predicted for result in results]) / unit
+        by_fold = [np.abs(result.fit.predicted - result.reference).mean() / unit for result in results]
+        errors = predicted - reference
+        r2 = np.corrcoef(reference, predicted)[0, 1] ** 2 if np.ptp(reference) and np.ptp(predicted) else np.nan
+        yield *curve, np.abs(errors).mean(), _spread(by_fold), np.sqrt(np.mean(errors**2)), r2
+
+
+def _shifts(pipeline: Pipeline, unit: float) -> Iterable[Sequence[Any]]:
+    for pair in pipeline.study.pairs:
+        if len(pair.members) == 1 or (pair.members and tuple(pair.members)[:1] not in pipeline.study.baselines):
+            rows, labels = pipeline.rows(pair)
+            delta = (labels - rows.start) / unit
+            left = (labels - shifted(rows, labels, rows, pair.elementwise)) / unit
+            error = _spread(delta) / np.sqrt(len(delta))
+            yield pair.label, pair.target, delta.mean(), error, np.abs(delta).mean(), np.abs(left).mean(), len(delta)
+
+
+def _spread(values: Sequence[float] | np.ndarray) -> float:
+    return float(np.std(values, ddof=1)) if len(values) > 1 else np.nan

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
+from support import g2, moved, plain_coulomb, small_molecules
+
+from deltaml.descriptors.coulomb import coulomb_matrices
+from deltaml.molecules.molecule import Molecule
+
+SYMMETRIC = ["CH3CH2OH", "CH4", "C6H6", "C2H6", "isobutane", "cyclobutane", "CO2", "C3H4_D2d", "C60", "H"]
+
+
+def test_distances_are_those_of_the_full_matrices():
+    molecules = small_molecules(80)
+    expected = pdist([plain_coulomb(molecule, 25) for molecule in molecules], "cityblock")
+    np.testing.assert_allclose(pdist(coulomb_matrices(molecules), "cityblock"), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", SYMMETRIC)
+@given(seed=st.integers(0, 2**31))
+def test_rotation_translation_and_renumbering_change_nothing(name, seed):
+    before, after = coulomb_matrices([g2(name), moved(g2(name), seed)])
+    np.testing.assert_allclose(after, before, atol=1e-3)
+
+
+def test_a_cube_saved_with_eight_decimals_keeps_its_matrix():
+    corners = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], dtype=float)
+    cubane = Molecule("cubane", np.repeat([6, 1], 8), np.vstack([0.785 * corners, 1.415 * corners]))
+    copies = [moved(cubane, seed) for seed in range(30)]
+    for copy in copies:
+        copy.positions = copy.positions.round(8)
+    assert np.ptp(coulomb_matrices(copies), axis=0).max() < 1e-5

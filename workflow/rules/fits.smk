@@ -1,0 +1,23 @@
+rule splits:
+    """Each molecule's status, and the folds of those that are used."""
+    input:
+        needs("splits"),
+    output:
+        plan.receipt("splits"),
+    log:
+        plan.log("splits"),
+    script:
+        "../../scripts/splits.py"
+
+
+rule fits:
+    """Every fit of one outer fold."""
+    input:
+        needs("fits"),
+    output:
+        plan.receipt("fits"),
+    log:
+        plan.log("fits"),
+    threads: cores("fits")
+    script:
+        "../../scripts/fits.py"

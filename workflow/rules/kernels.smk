@@ -1,0 +1,11 @@
+rule kernels:
+    """One model's label-free matrices, shared by every fold, size, baseline and target."""
+    input:
+        needs("kernels"),
+    output:
+        plan.receipt("kernels"),
+    log:
+        plan.log("kernels"),
+    threads: cores("kernels")
+    script:
+        "../../scripts/kernels.py"

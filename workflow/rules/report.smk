@@ -1,0 +1,27 @@
+rule report:
+    """The HTML report."""
+    input:
+        needs("report"),
+    output:
+        plan.receipt("report"),
+    log:
+        plan.log("report"),
+    script:
+        "../../scripts/report.py"
+
+
+((study_hash, publishing),) = plan.jobs["publish"].items()
+
+
+rule publish:
+    """The tables, figures and report, under their fixed names. Earlier ones stay until they are replaced."""
+    input:
+        publishing.needs,
+    output:
+        plan.receipt("publish", study_hash),
+        [update(f"{plan.folder}/{name}") for name in FIXED_NAMES],
+    log:
+        plan.log("publish", study_hash),
+    localrule: True
+    script:
+        "../../scripts/publish.py"
