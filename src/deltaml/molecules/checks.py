@@ -15,7 +15,7 @@ MIN_DISTANCE = 0.2  # Å
 
 # Bond lengths, as multiples of the sum of two covalent radii.
 _LONGEST_BOND = 1.3
-_ORDINARY_BONDS = (0.75, 1.25)
+ORDINARY_BONDS = (0.75, 1.25)
 _RADII = covalent_radii.copy()
 _RADII[1] = 0.38  # The tabulated 0.31 makes H2 a long bond.
 _NOBLE_GASES = (2, 10, 18, 36, 54, 86)  # Their contacts, rescaled, would pass for bonds.
@@ -43,6 +43,29 @@ class Frame:
     alone: bool = True
     bonded: bool = False
     like_bohr: bool = False
+
+
+class Fault(Exception):
+    """The line and the cause that make a frame unusable. A parser stores them as the frame's `fault`."""
+
+
+def quoted(text: str) -> str:
+    """The start of a piece of input, for a message."""
+    return repr(text.strip()[:60])
+
+
+def check_size(atoms: int, line: int) -> None:
+    """Raise a `Fault` unless a molecule may have this many atoms."""
+    if not 0 < atoms <= MAX_ATOMS:
+        raise Fault(line, f"{atoms} atoms announced, but a molecule may have 1 to {MAX_ATOMS:,}")
+
+
+def bond_stretches(frame: Frame, pairs: Sequence[tuple[int, int]]) -> np.ndarray:
+    """The distance of each pair of atoms, as a multiple of the sum of their covalent radii."""
+    first, second = np.array(pairs, int).reshape(-1, 2).T
+    positions = frame.positions.clip(-MAX_COORDINATE, MAX_COORDINATE)
+    lengths = np.linalg.norm(positions[first] - positions[second], axis=1)
+    return lengths / (_RADII[frame.numbers[first]] + _RADII[frame.numbers[second]])
 
 
 def checked(frames: Iterable[Frame], unit: str | None) -> Iterator[Frame]:
@@ -114,4 +137,4 @@ def _bonds_if_bohr(numbers: np.ndarray, stretches: np.ndarray) -> bool:
     if reactive.sum() < 2:
         return False
     nearest = np.sqrt(stretches[np.ix_(reactive, reactive)].min(axis=1))
-    return bool(_ORDINARY_BONDS[0] <= np.median(nearest) * BOHR <= _ORDINARY_BONDS[1])
+    return bool(ORDINARY_BONDS[0] <= np.median(nearest) * BOHR <= ORDINARY_BONDS[1])

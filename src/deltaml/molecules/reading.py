@@ -12,7 +12,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.molecules import xyz
+from deltaml.molecules import sdf, xyz
 from deltaml.molecules.checks import Frame, checked, scan_key
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.sources import Source, contents, split_name
@@ -20,6 +20,9 @@ from deltaml.molecules.sources import Source, contents, split_name
 FORMATS: dict[str, Callable[[Iterable[str]], Iterator[Frame]]] = {
     ".xyz": xyz.parse,
     ".extxyz": xyz.parse,
+    ".sdf": sdf.parse,
+    ".sd": sdf.parse,
+    ".mol": sdf.parse,
 }
 MAX_MOLECULES = 2_000_000
 _TITLES_COMPARED = 1000

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from ase.data import chemical_symbols
 
-from deltaml.molecules.checks import MAX_ATOMS, Frame
+from deltaml.molecules.checks import MAX_ATOMS, Fault, Frame, check_size, quoted
 from deltaml.text import number
 
 MAX_FRAME_LINES = 1_000_000
@@ -53,10 +53,6 @@ _UNITS = dict.fromkeys(("angstrom", "angstroms", "ångström", "ang", "å"), "an
 _QM9_KEYS = "index a b c mu alpha homo lumo gap r2 zpve u0 u h g cv".split()  # noqa: SIM905
 
 
-class _Fault(Exception):
-    """The line and the cause that make a frame unusable."""
-
-
 def parse(lines: Iterable[str]) -> Iterator[Frame]:
     """Each frame of a file. A frame runs up to the next count line, so a faulty one costs no other."""
     start, count, comment = 0, "", ""
@@ -82,34 +78,33 @@ def parse(lines: Iterable[str]) -> Iterator[Frame]:
 
 def _frame(start: int, count: str, comment: str, body: list[str], places: list[int]) -> Frame:
     if not count:
-        return Frame(places[0], fault=(places[0], f"expected the number of atoms, found {_quoted(body[0])}"))
+        return Frame(places[0], fault=(places[0], f"expected the number of atoms, found {quoted(body[0])}"))
     frame = Frame(start)
-    size = int(count) if len(count) < 20 else MAX_ATOMS + 1
+    size = int(count[:20])
     if not comment.strip() and len(body) > size and not _is_atom(body[0]):  # A blank line came before the comment.
         comment, body, places = body[0], body[1:], places[1:]
     try:
-        is_qm9 = _read_comment(frame, comment.strip())
-        if not 0 < size <= MAX_ATOMS:
-            raise _Fault(start, f"{count[:20]} atoms announced, but a molecule may have 1 to {MAX_ATOMS:,}")
+        is_qm9 = read_comment(frame, comment.strip(), start + 1)
+        check_size(size, start)
         if len(body) < size:
             hint = "; the comment line seems to be missing" if _is_atom(comment) else ""
-            raise _Fault(start, f"{size} atoms announced, {len(body)} found{hint}")
+            raise Fault(start, f"{size} atoms announced, {len(body)} found{hint}")
         frame.atom_lines = places[:size]
         _read_atoms(frame, body[:size])
         for index, line in enumerate(body[size:]):
             if _is_atom(line):
-                raise _Fault(places[size + index], f"an atom line beyond the count of {size} on line {start}")
+                raise Fault(places[size + index], f"an atom line beyond the count of {size} on line {start}")
             if not is_qm9 or index > 2:
-                raise _Fault(places[size + index], f"expected the next number of atoms, found {_quoted(line)}")
+                raise Fault(places[size + index], f"expected the next number of atoms, found {quoted(line)}")
             if index:  # The lines are frequencies, SMILES and InChI, each identifier before and after relaxation.
                 key, words = "inchi" if line.startswith("InChI") else "smiles", line.split()
                 frame.info |= {key: words[0], f"{key}_relaxed": words[-1]}
-    except _Fault as fault:
+    except Fault as fault:
         frame.fault = fault.args
     return frame
 
 
-def _read_comment(frame: Frame, comment: str) -> bool:
+def read_comment(frame: Frame, comment: str, line: int) -> bool:
     """Fill in the title, values and unit. Returns whether this is a frame of raw QM9."""
     info, words = frame.info, comment.split()
     if len(words) == len(_QM9_KEYS) + 1 and words[0].lower() in ("gdb", "gdb9") and words[1].isdecimal():
@@ -121,7 +116,7 @@ def _read_comment(frame: Frame, comment: str) -> bool:
             value = "".join(groups[3:]).replace('\\"', '"').strip()
             info["".join(groups[:3]).lower()] = value
     if info:
-        _read_declarations(frame)
+        read_declarations(frame, line)
     elif match := _CHARGE_AND_SPIN.fullmatch(comment):
         info["charge"], info["multiplicity"] = match.groups()
     elif "." in comment and not math.isnan(number(comment)):
@@ -131,19 +126,19 @@ def _read_comment(frame: Frame, comment: str) -> bool:
     return False
 
 
-def _read_declarations(frame: Frame) -> None:
+def read_declarations(frame: Frame, line: int) -> None:
     """Act on the keys that declare charge, spin, unit and periodicity."""
-    info, line = frame.info, frame.line + 1
+    info = frame.info
     for name, spellings in _SPELLINGS.items():
         values = [_multiplicity(info[key]) if key == "uhf" else info[key] for key in spellings if info.get(key)]
         if any(value != values[0] and number(value) != number(values[0]) for value in values):
-            raise _Fault(line, f"the {name} is declared as {' and as '.join(values)}")
+            raise Fault(line, f"the {name} is declared as {' and as '.join(values)}")
         if values:
             info[name] = values[0]
     for key in _UNIT_KEYS:  # A unit that is no length belongs to the energies.
         frame.unit = frame.unit or _UNITS.get(info.get(key, "").lower())
     if re.search("[Tt1]", info["pbc"]) if "pbc" in info else re.search("[1-9]", info.get("lattice", "")):
-        raise _Fault(line, 'a periodic cell, not an isolated molecule. If it is only a box, write pbc="F F F"')
+        raise Fault(line, 'a periodic cell, not an isolated molecule. If it is only a box, write pbc="F F F"')
 
 
 def _multiplicity(unpaired: str) -> str:
@@ -153,7 +148,7 @@ def _multiplicity(unpaired: str) -> str:
 def _read_atoms(frame: Frame, lines: list[str]) -> None:
     layout = _layout(frame.info["properties"]) if "properties" in frame.info else (0, 1)
     if not layout:
-        raise _Fault(frame.line + 1, "Properties= must list species:S:1 (or Z:I:1) and pos:R:3")
+        raise Fault(frame.line + 1, "Properties= must list species:S:1 (or Z:I:1) and pos:R:3")
     species, x = layout
     rows = [line.split() for line in lines]
     try:
@@ -164,35 +159,35 @@ def _read_atoms(frame: Frame, lines: list[str]) -> None:
     except (ValueError, IndexError):
         plain = False
     if not plain:
-        atoms = [_atom(line, place, species, x) for line, place in zip(lines, frame.atom_lines, strict=True)]
+        atoms = [read_atom(line, place, species, x) for line, place in zip(lines, frame.atom_lines, strict=True)]
         numbers, coordinates = [z for z, _ in atoms], [value for _, position in atoms for value in position]
     if "properties" not in frame.info and len(rows) > 1 and all(map(_has_code_column, rows, numbers)):
         cause = "the second column looks like a nuclear charge or a flag, not x. Name the columns with Properties="
-        raise _Fault(frame.atom_lines[0], cause)
+        raise Fault(frame.atom_lines[0], cause)
     frame.numbers, frame.positions = np.array(numbers), np.array(coordinates).reshape(-1, 3)
 
 
-def _atom(line: str, place: int, species: int, x: int) -> tuple[int, list[float]]:
+def read_atom(line: str, place: int, species: int, x: int) -> tuple[int, list[float]]:
     """One atom, in any spelling: with commas or semicolons between fields, decimal commas, or other exponents."""
     needed = max(species + 1, x + 3)
     words = [word for word in (word.strip(",") for word in line.replace(";", " ").split()) if word]
     if len(words) < needed:
         words = line.replace(",", " ").split() if "." in line else words
     if len(words) < needed:
-        raise _Fault(place, f"expected an element and three coordinates, found {_quoted(line)}")
+        raise Fault(place, f"expected an element and three coordinates, found {quoted(line)}")
     if not (z := _element(words[species])):
-        raise _Fault(place, f"unknown element {_quoted(words[species])}")
+        raise Fault(place, f"unknown element {quoted(words[species])}")
     position = [number(word.replace(",", ".")) for word in words[x : x + 3]]
     for word, value in zip(words[x:], position, strict=False):
         if math.isnan(value):
-            raise _Fault(place, f"the coordinate {_quoted(word)} is not a finite number")
+            raise Fault(place, f"the coordinate {quoted(word)} is not a finite number")
     return z, position
 
 
 def _is_atom(line: str) -> bool:
     try:
-        return bool(_atom(line, 0, 0, 1))
-    except _Fault:
+        return bool(read_atom(line, 0, 0, 1))
+    except Fault:
         return False
 
 
@@ -222,7 +217,3 @@ def _layout(properties: str) -> tuple[int, int] | None:
     species = [columns[name, 1] for name in ("species", "symbols", "element", "z", "numbers") if (name, 1) in columns]
     x = [columns[name, 3] for name in ("pos", "positions") if (name, 3) in columns]
     return (species[0], x[0]) if species and x else None
-
-
-def _quoted(text: str) -> str:
-    return repr(text.strip()[:60])
