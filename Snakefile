@@ -1,7 +1,7 @@
 """A Δ-learning study: `snakemake --cores 2 --configfile STUDY`. Without one, config/config.yaml is run."""
 
 from deltaml.launch import announce, plan_for
-from deltaml.publish import FIXED_NAMES
+from deltaml.publish import fixed_names
 
 plan, planned_here = plan_for(workflow)
 
@@ -24,5 +24,5 @@ include: "workflow/rules/report.smk"
 
 
 onsuccess:
-    if planned_here and all(Path(receipt).exists() for receipt in plan.receipts("publish")):
+    if planned_here and plan.published():
         announce(plan)

@@ -36,7 +36,7 @@ def test_curves_and_shifts_follow_from_the_other_tables(tmp_path):
         errors = (rows["predicted"] - rows["reference"]).abs()
         by_fold, r = errors.groupby(rows["fold"]).mean(), pearsonr(rows["predicted"], rows["reference"])[0]
         assert curves.loc[curve].tolist() == pytest.approx(
-            [errors.mean(), by_fold.std(), (errors**2).mean() ** 0.5, r**2]
+            [errors.mean(), by_fold.std(), (errors**2).mean() ** 0.5, r**2, 60]
         )
     energies = pd.read_csv(tmp_path / "energies.csv")
     delta = (energies["high"] - energies["low"]) / 23.060548
@@ -62,3 +62,13 @@ def test_qm9_levels_are_consistent_atomization_energies(tmp_path):
     assert (small["b3lyp_u0"] - small["b3lyp_h"]).between(3, 40).all()
     edit_study(study, molecules=molecules | {"sample": 50})
     assert set(small["id"]) < set(tables_of(study)["molecules"]["id"])
+
+
+def test_a_total_energy_with_an_unseen_element_gets_no_number(tmp_path):
+    levels = {"total": {"column": "u0", "unit": "hartree", "kind": "total"}}
+    keys = {"levels": levels, "targets": ["total"], "baselines": ["none"], "sizes": [20], "validation": {"outer": 2}}
+    tables = tables_of(write_study(tmp_path, molecules={"dataset": "qm9", "sample": 120}, **keys))
+    found = tables["predictions"].merge(tables["molecules"], on="id")
+    assert found[found["predicted"].isna()]["formula"].str.contains("F").tolist()[:1] == [True]
+    assert tables["learning_curves"]["mae"].max() < 60
+    assert tables["learning_curves"]["count"].iloc[-1] == found.query("size == 20")["predicted"].count()

@@ -13,6 +13,8 @@ def main() -> None:
     options, others = parser.parse_known_args()
     if others and options.action is not _run:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
+    if others and sys.argv[2].startswith("-") and not options.study.is_file():
+        parser.error("name the study before any flags for Snakemake")
     options.others = others
     try:
         options.action(options)

@@ -33,7 +33,7 @@ def draw_all(curves: Rows, predictions: Rows, unit: str, geometry: str, folder: 
     if not targets:
         return
     size = max(int(row["size"]) for row in curves)
-    largest = [row for row in predictions if int(row["size"]) == size]
+    largest = [row for row in predictions if int(row["size"]) == size and row["predicted"]]
     styles = {
         (baseline, model): (_COLOURS[i % len(_COLOURS)], _LINES[j % len(_LINES)])
         for i, baseline in enumerate(dict.fromkeys(row["baseline"] for row in curves))
@@ -42,7 +42,9 @@ def draw_all(curves: Rows, predictions: Rows, unit: str, geometry: str, folder: 
     where = "geometries as given" if geometry == "as_given" else f"{geometry} geometries"
     plots = [("parity", _parity, largest, f", N = {size}"), ("errors", _errors, largest, f", N = {size}")]
     if size:
-        plots.append(("learning_curves", _learning_curves, [row for row in curves if row["size"] != "0"], ""))
+        plots.append(
+            ("learning_curves", _learning_curves, [row for row in curves if row["size"] != "0" and row["mae"]], "")
+        )
     with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
         for name, draw, rows, note in plots:
             figure = Figure(figsize=(6.6, 3.7 * len(targets)), dpi=150)

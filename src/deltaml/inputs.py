@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +30,7 @@ def inputs_key(study: Study) -> str:
     """A hash of the content of every input file, and of the settings that say how to read them."""
     section = study.molecules
     given = {name: level.model_dump() for name, level in study.declared.items() if not level.compute}
+    grouping = isinstance(study.validation.group, Source) and study.validation.group.model_dump()
     tables = [source.table for source in _sources(study) if source.table]
     files = [*(sources.files(section.path) if section.path else ()), *tables, *filter(None, [section.source])]
     for path in files:
@@ -38,7 +38,7 @@ def inputs_key(study: Study) -> str:
             raise Refusal(f"{path}: not a file")
     contents = {str(path): file_digest(path) for path in dict.fromkeys(files)}
     code = code_version("inputs.py", "text.py", "units.py", "molecules/*.py", "levels/*.py", "study/*.py")
-    return digest(contents, section.model_dump(), given, section.sample and study.validation.seed, code)
+    return digest(contents, section.model_dump(), given, grouping, section.sample and study.validation.seed, code)
 
 
 def stored_inputs(study: Study, cache: Cache, key: str) -> Record:
@@ -56,7 +56,9 @@ def read_inputs(study: Study) -> Record:
     reader.settle_states()
     given = {name: level for name, level in study.declared.items() if not level.compute}
     values = [reader.level(name, level) for name, level in given.items()]
+    group = study.validation.group
     return pack(reader.molecules) | {
+        "groups": reader.groups(group) if isinstance(group, Source) else None,
         "levels": list(given),
         "values": np.reshape(values, (len(given), len(reader.molecules))),
         "faults": [(index, *astuple(note)) for index, note in reader.faults],
@@ -65,7 +67,12 @@ def read_inputs(study: Study) -> Record:
 
 
 def _sources(study: Study) -> list[Source]:
-    candidates = (*study.declared.values(), study.molecules.charge, study.molecules.multiplicity)
+    candidates = (
+        *study.declared.values(),
+        study.molecules.charge,
+        study.molecules.multiplicity,
+        study.validation.group,
+    )
     return [source for source in candidates if isinstance(source, Source)]
 
 
@@ -73,13 +80,17 @@ class _Reader:
     def __init__(self, study: Study) -> None:
         self.section = section = study.molecules
         if section.dataset:
-            self.ids, parse = import_module(DATASETS[section.dataset].module).load(section.source)
+            self.ids, parse = DATASETS[section.dataset].load(section.source, study.cache / "downloads")
         else:
             frames = read_frames(Path(str(section.path)), unit=section.unit, ids=section.ids)
             self.ids, parse = [molecule.id for molecule in frames], frames.__getitem__
         self.chosen = sample(self.ids, section.sample, study.validation.seed)
         self.molecules: list[Molecule] = [parse(index) for index in self.chosen]
-        self.faults: list[tuple[int, Note]] = []
+        self.faults = [
+            (index, Note(molecule.origin, molecule.id, molecule.info["failed"]))
+            for index, molecule in enumerate(self.molecules)
+            if molecule.info.get("failed")
+        ]
         self.unmatched: dict[Note, None] = {}
 
     def column(self, source: Source, key: str) -> Column:
@@ -118,6 +129,13 @@ class _Reader:
                         self.faults.append((index, Note(place, molecule.id, f"no {name} is given")))
         for molecule in self.molecules:
             settle(molecule)
+
+    def groups(self, source: Source) -> list[str]:
+        column = self.column(source, "validation.group")
+        for index, molecule in enumerate(self.molecules):
+            if not column.cells[index]:
+                self.faults.append((index, Note(column.places[index], molecule.id, "no group is given")))
+        return column.cells
 
     def level(self, name: str, level: Level) -> np.ndarray:
         column = self.column(level, f"levels.{name}")

@@ -1,6 +1,5 @@
 """A study's stages from levels to fits. Each takes its result from the cache, or builds it and whatever it needs."""
 
-import logging
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -20,8 +19,6 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
 from deltaml.study.schema import Pair, Study
 
-log = logging.getLogger(__name__)
-
 
 class Result(NamedTuple):
     """One fit, with what it was a fit of. Size 0 is the baseline plus its shift."""
@@ -40,6 +37,12 @@ def usable(levels: Levels) -> list[Molecule]:
     if not len(levels.used):
         raise Refusal(f"no molecule is left to use. {levels.summary(10)}")
     return [levels.molecules[index] for index in levels.used]
+
+
+def split_used(levels: Levels) -> Record:
+    """The folds of the molecules that fits use."""
+    named = levels.inputs["groups"] and [levels.inputs["groups"][index] for index in levels.used]
+    return split(usable(levels), levels.study.validation, named)
 
 
 class Pipeline:
@@ -74,13 +77,10 @@ class Pipeline:
     @cached_property
     def splits(self) -> Record:
         """The folds of the used molecules, which supply every size."""
-        molecules, validation = usable(self.levels), self.study.validation
-        settings = validation.model_dump(exclude={"inner"})
+        inputs, settings = self.levels.inputs, self.study.validation.model_dump(exclude={"inner"})
         code = code_version("fits/splits.py", "molecules/*.py")
-        key = digest(
-            self.levels.inputs["digest"], [molecule.id for molecule in molecules], self.levels.used, settings, code
-        )
-        splits = self.cache.get("splits", key, lambda: split(molecules, validation))
+        key = digest(inputs["digest"], inputs["ids"], inputs["groups"], self.levels.used, settings, code)
+        splits = self.cache.get("splits", key, lambda: split_used(self.levels))
         check_sizes(splits, self.study.sizes)
         return splits
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,12 +11,12 @@ from typing import Any
 from deltaml import hdf
 from deltaml.cache import Cache, code_version, digest, file_digest
 from deltaml.errors import Refusal
-from deltaml.fits.splits import check_sizes, split
+from deltaml.fits.splits import check_sizes
 from deltaml.inputs import inputs_key, stored_inputs
 from deltaml.levels.calculators import Calculation, relaxation
 from deltaml.levels.values import Levels
 from deltaml.models import MODELS
-from deltaml.pipeline import usable
+from deltaml.pipeline import split_used, usable
 from deltaml.receipts import void_broken
 from deltaml.shipped import ROOT
 from deltaml.study.loading import load_study
@@ -51,6 +52,11 @@ class Plan:
         """The study's results."""
         return Path("results") / self.study.name
 
+    @property
+    def pending(self) -> Path:
+        """An input of `publish` that is renewed while the published files are not this study's."""
+        return self.folder / "work" / "pending.txt"
+
     def receipt(self, rule: str, name: str = "{name}") -> str:
         """A job's output."""
         return f"{self.folder}/work/{rule}/{name}.json"
@@ -62,6 +68,10 @@ class Plan:
     def receipts(self, *rules: str) -> list[str]:
         """The outputs of these rules, or of all."""
         return [self.receipt(rule, name) for rule in rules or self.jobs for name in self.jobs.get(rule, ())]
+
+    def published(self) -> bool:
+        """Whether the files under the fixed names are this study's."""
+        return all(Path(receipt).exists() for receipt in self.receipts("publish"))
 
     @property
     def key(self) -> str:
@@ -78,7 +88,7 @@ class Plan:
 def check_supply(levels: Levels) -> None:
     """Refuse sizes that the molecules cannot supply, even if no calculation fails."""
     if levels.study.sizes:
-        check_sizes(split(usable(levels), levels.study.validation), levels.study.sizes)
+        check_sizes(split_used(levels), levels.study.sizes)
         if len(levels.molecules) > _MOST_MOLECULES:
             raise Refusal(
                 f"molecules: kernels take at most {_MOST_MOLECULES:,} molecules, not {len(levels.molecules):,}. "
@@ -95,6 +105,8 @@ def prepare(study_file: Path, overrides: Mapping[str, Any] | None = None) -> Pla
     check_supply(levels)
     _add_jobs(plan, levels)
     void_broken(map(Path, plan.receipts()))
+    if not plan.published() or not plan.pending.exists():
+        hdf.replace(plan.pending, f"{plan.key} {time.time()}\n".encode())
     path = plan.folder / "work" / "plans" / f"{plan.key}.json"
     if not path.exists():
         jobs = {rule: {name: asdict(job) for name, job in named.items()} for rule, named in plan.jobs.items()}
@@ -145,7 +157,7 @@ def _add_jobs(plan: Plan, levels: Levels) -> None:
             described = plan.add("descriptors", name, geometries, (content, version("descriptors")), model=name)
             kernels.append(plan.add("kernels", name, [described], version("kernels"), threads, model=name))
         threads = _MOST_THREADS if max(study.sizes) > 2000 else 1
-        for fold in range(study.validation.outer):
+        for fold in range(study.validation.folds):
             fits.append(plan.add("fits", f"fold{fold}", [splits, *kernels], None, threads, fold=fold))
     tables = plan.add("tables", "tables", [splits, *fits], study.unit)
     figures = plan.add("figures", "figures", [tables], None)

@@ -6,8 +6,13 @@ from pathlib import Path
 from deltaml import hdf
 
 _TABLES = ("molecules", "splits", "fits", "predictions", "learning_curves", "shifts")
-FIXED_NAMES = ("report.html", *(f"tables/{name}.csv" for name in _TABLES))
-"""The outputs of every study."""
+_FIGURES = ("learning_curves", "parity", "errors")
+
+
+def fixed_names(with_curves: bool) -> list[str]:
+    """The outputs that every study has, and those of one with `sizes`."""
+    figures = [f"figures/{name}.{kind}" for name in _FIGURES for kind in ("pdf", "png")]
+    return ["report.html", *(f"tables/{name}.csv" for name in _TABLES), *(figures if with_curves else ())]
 
 
 def publish(staged: dict[Path, Path]) -> list[Path]:

@@ -29,7 +29,8 @@ def render(levels: Levels, grouping: str, tables: Path, figures: Path) -> str:
 
 def closing_lines(folder: Path, unit: str) -> str:
     """The drops, the learning curves (or, without sizes, the shifts) and the report's path."""
-    lines = []
+    statuses = Counter(row["status"] for row in read_table(folder / "tables/molecules.csv"))
+    lines = [f"{statuses.total()} molecules: {statuses['used']} used, {statuses['unlabelled']} unlabelled"]
     if dropped := read_table(folder / "tables/dropped.csv"):
         lines.append(f"Dropped: {len(dropped)}, all named in {folder / 'tables/dropped.csv'}")
         lines += [f"  {row['id']}: {row['cause']} {row['place']}".rstrip() for row in dropped[:20]]

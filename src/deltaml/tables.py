@@ -38,7 +38,7 @@ def all_tables(pipeline: Pipeline) -> dict[str, Table]:
             (*CURVE, "fold", "id", "reference", "predicted", "baseline_value"),
             *_predictions(by_curve, levels.inputs["ids"], unit),
         ],
-        "learning_curves": [(*CURVE, "mae", "mae_std", "rmse", "r2"), *_curves(by_curve, unit)],
+        "learning_curves": [(*CURVE, "mae", "mae_std", "rmse", "r2", "count"), *_curves(by_curve, unit)],
         "shifts": [
             ("baseline", "target", "shift", "shift_se", "mae_raw", "mae_shifted", "count"),
             *_shifts(pipeline, unit),
@@ -108,12 +108,16 @@ def _predictions(by_curve: dict[tuple, list[Result]], ids: list[str], unit: floa
 
 def _curves(by_curve: dict[tuple, list[Result]], unit: float) -> Iterable[Sequence[Any]]:
     for curve, results in by_curve.items():
-        reference = np.concatenate([result.reference for result in results]) / unit
-        predicted = np.concatenate([result.fit.predicted for result in results]) / unit
-        by_fold = [np.abs(result.fit.predicted - result.reference).mean() / unit for result in results]
+        folds = [np.array([result.reference, result.fit.predicted]) / unit for result in results]
+        folds = [fold[:, np.isfinite(fold[1])] for fold in folds]
+        reference, predicted = np.hstack(folds)
         errors = predicted - reference
+        if not len(errors):
+            yield *curve, np.nan, np.nan, np.nan, np.nan, 0
+            continue
+        by_fold = [np.abs(fold[1] - fold[0]).mean() for fold in folds if fold.size]
         r2 = np.corrcoef(reference, predicted)[0, 1] ** 2 if np.ptp(reference) and np.ptp(predicted) else np.nan
-        yield *curve, np.abs(errors).mean(), _spread(by_fold), np.sqrt(np.mean(errors**2)), r2
+        yield *curve, np.abs(errors).mean(), _spread(by_fold), np.sqrt(np.mean(errors**2)), r2, len(errors)
 
 
 def _shifts(pipeline: Pipeline, unit: float) -> Iterable[Sequence[Any]]:

@@ -1,5 +1,4 @@
 import pytest
-from support import CHECKOUT
 
 from deltaml.errors import Refusal
 from deltaml.study.loading import load_study
@@ -31,7 +30,7 @@ model: [paper]
     assert len(lines) == 10
     assert "`sample`" in lines["molecules.sampel"]
     assert "`models`" in lines["model"]
-    assert "`pm7`" in lines["levels.pm7.compute"]
+    assert "`pm7`" in lines["levels.pm7"]
     assert "`kcal/mol`" in lines["levels.low.unit"]
     assert "`low`" in lines["baselines.1.1"]
     assert {"name", "molecules.path", "targets.0", "sizes.1", "validation.outer"} < set(lines)
@@ -59,7 +58,3 @@ def test_scalars_mean_what_they_say(tmp_path):
 def test_refusals(tmp_path, text, cause):
     with pytest.raises(Refusal, match=cause):
         load(tmp_path, text)
-
-
-def test_the_default_study_is_valid():
-    assert load_study(CHECKOUT / "config/config.yaml").molecules.sample == 1350

@@ -95,7 +95,8 @@ def test_edits_recompute_only_what_depends_on_them(tmp_path):
     assert fits.items() < stored(tmp_path, "fits").items()
 
     study.write_text(original)
-    assert run(tmp_path) == {"publish"}
+    shutil.rmtree(tmp_path / ".snakemake")
+    assert run(tmp_path, "results/trial/figures/parity.pdf") == {"publish"}
     pd.testing.assert_frame_equal(published(tmp_path, "predictions"), first)
 
     energies = pd.read_csv(tmp_path / "energies.csv")

@@ -17,9 +17,10 @@ rule publish:
     """The tables, figures and report, under their fixed names. Earlier ones stay until they are replaced."""
     input:
         publishing.needs,
+        plan.pending,
     output:
         plan.receipt("publish", study_hash),
-        [update(f"{plan.folder}/{name}") for name in FIXED_NAMES],
+        [update(f"{plan.folder}/{name}") for name in fixed_names(bool(plan.study.sizes))],
     log:
         plan.log("publish", study_hash),
     localrule: True

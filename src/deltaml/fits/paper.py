@@ -27,7 +27,7 @@ def fit(kernels: Record, task: Task) -> Fit:
             kernel[np.ix_(b, a)] @ solve(kernel[np.ix_(a, a)], ridge, y[a]) - y[b]
             for (a, b), y in zip(parts, residuals, strict=True)
         ]
-        return float(np.log(np.abs(np.concatenate(misses)).mean() + 1e-12))
+        return float(np.log(np.nanmean(np.abs(np.concatenate([*misses, [0]]))) + 1e-12))
 
     scale = float(distances.mean()) or 1.0
     bounds = np.log([(scale / 100, scale * 1e4), (1e-10, 1e3)])

@@ -13,26 +13,41 @@ from deltaml.molecules.sampling import lots
 from deltaml.study.schema import Validation
 
 
-def split(molecules: Sequence[Molecule], validation: Validation) -> Record:
-    """For each molecule: its `groups` number, and the one of the outer `folds` that tests it.
+def split(molecules: Sequence[Molecule], validation: Validation, named: Sequence[str] | None = None) -> Record:
+    """For each molecule: its `groups` number, and the one of the outer `folds` that tests it (−1 for none).
 
-    `ranking` lists the molecules in the order in which training sets take them, and `grouping` says what was kept
-    together. With fewer groups than folds, there are no folds, and the `count` of them is 0.
+    `named` are the user's own groups. `ranking` lists the molecules in the order in which training sets take them,
+    and `grouping` says what was kept together. If some fold would be empty, the `count` of folds is 0.
     """
     ids = [molecule.id for molecule in molecules]
     shuffled = np.argsort(lots(ids, validation.seed, "folds"))
-    grouping, groups = "graph", graph_labels(flatten(molecules))
+    grouping = validation.group if isinstance(validation.group, str) else "column"
+    groups = _groups(molecules, grouping, named)
     folds = _dealt(groups, shuffled, validation.outer)
-    if np.bincount(folds, minlength=validation.outer).min() < len(ids) / validation.outer / 5:
-        grouping, groups = "geometry", geometry_labels(molecules)
+    if grouping == "graph" and np.bincount(folds, minlength=validation.outer).min() < len(ids) / validation.outer / 5:
+        grouping, groups = "geometry", _groups(molecules, "geometry", None)
         folds = _dealt(groups, shuffled, validation.outer)
+    if validation.larger_than:
+        flat = flatten(molecules)
+        larger = flat.totals((flat.numbers > 1).astype(int)) > validation.larger_than
+        folds = np.where(np.isin(groups, groups[larger]), 0, -1)
     return {
-        "groups": np.unique(groups, return_inverse=True)[1],
+        "groups": groups,
         "folds": folds,
-        "count": validation.outer if folds.max() + 1 == validation.outer else 0,
+        "count": validation.folds if len(np.unique(folds)) == max(2, validation.folds) else 0,
         "ranking": np.argsort(lots(ids, validation.seed, "rank")),
         "grouping": grouping,
     }
+
+
+def _groups(molecules: Sequence[Molecule], grouping: str, named: Sequence[str] | None) -> np.ndarray:
+    if grouping == "graph":
+        labels = graph_labels(flatten(molecules))
+    elif grouping == "geometry":
+        labels = geometry_labels(molecules)
+    else:
+        labels = np.array(named or [molecule.formula for molecule in molecules])
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def members(splits: Record, fold: int) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +63,7 @@ def check_sizes(splits: Record, sizes: Sequence[int]) -> None:
         raise Refusal(
             f"sizes: {', '.join(map(str, too_large))} cannot be supplied. The {len(splits['folds'])} usable molecules "
             f"({splits['groups'].max() + 1} distinct) give every fold at most {most} to train on. "
-            "Lower the size, add molecules, or change `validation.outer`"
+            "Lower the size, add molecules, or change `validation`"
         )
 
 

@@ -44,17 +44,13 @@ class Fit(NamedTuple):
     details: dict[str, Any]
 
 
-def shift_terms(rows: Rows, elementwise: bool) -> np.ndarray:
-    """The columns that a shift is fitted on: a constant, or for total energies the element counts."""
-    return rows.counts if elementwise else np.ones((len(rows.places), 1))
-
-
-def least_squares(terms: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The smallest coefficients that fit best."""
-    return np.linalg.lstsq(terms, values, rcond=1e-10)[0]
-
-
 def shifted(train: Rows, labels: np.ndarray, test: Rows, elementwise: bool) -> np.ndarray:
-    """The test molecules' baseline plus the shift of the training set."""
-    offsets = least_squares(shift_terms(train, elementwise), labels - train.start)
-    return test.start + shift_terms(test, elementwise) @ offsets
+    """The test molecules' baseline plus the training set's shift, or its least-squares offset for each element.
+
+    A molecule whose offset the training formulas do not determine, as with an unseen element, gets NaN.
+    """
+    if not elementwise:
+        return test.start + np.mean(labels - train.start)
+    inverse = np.linalg.pinv(train.counts, rcond=1e-10)
+    determined = np.abs(test.counts @ (inverse @ train.counts) - test.counts).max(axis=1) < 1e-6
+    return np.where(determined, test.start + test.counts @ (inverse @ (labels - train.start)), np.nan)

@@ -76,7 +76,7 @@ class _Scales:
         if any(self.resemble("total", values * ENERGY[other]) for other in ENERGY):
             if kind == "total":
                 return self.resemble("total", energies)
-            if not self.resemble("atomization", energies) and np.median(energies / self.sizes) < -400:
+            if not self.resemble("atomization", energies) or np.mean(self.ordinary) < 0.5:
                 return False
         if kind == "total":
             return bool(np.median(energies / self.electrons) < 1.2 and np.median(energies / self.sizes) < -200)

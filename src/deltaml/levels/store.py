@@ -30,7 +30,7 @@ def calculate(cache: Cache, calculation: Calculation, molecules: Sequence[Molecu
     """An outcome for each molecule, computing only those that the cache lacks."""
     folder = cache.root / "levels" / calculation.name
     keys = [_key(molecule) for molecule in molecules]
-    known = _stored(cache, folder, set(keys), calculation.timeout)
+    known = _stored(cache, folder, set(keys), calculation.limit)
     missing = {key: molecule for key, molecule in zip(keys, molecules, strict=True) if key not in known}
     if missing:
         known |= _compute(cache, folder, calculation, missing)

@@ -76,7 +76,7 @@ class Workers:
         """Each molecule's place and outcome, as it finishes. One that crashes its worker gets a second try."""
         waiting = list(enumerate(molecules))[::-1]
         crashed: set[int] = set()
-        limit = self.calculation.timeout
+        limit = self.calculation.limit
         while waiting or self._busy:
             starting = min(len(waiting), self._count - len(self._busy))
             self._idle += [_Worker(self.calculation) for _ in range(starting - len(self._idle))]
@@ -111,7 +111,7 @@ class Workers:
         except (EOFError, ConnectionError):
             worker.stop()
             raise OSError(f"{self.calculation.program.package} could not be started") from None
-        self._busy[worker.pipe] = (worker, index, molecule, monotonic() + self.calculation.timeout)
+        self._busy[worker.pipe] = (worker, index, molecule, monotonic() + self.calculation.limit)
 
 
 def serve(descriptor: int) -> None:
@@ -126,7 +126,7 @@ def serve(descriptor: int) -> None:
             molecule = pipe.recv()
         except (EOFError, ConnectionError):
             os._exit(0)
-        signal.alarm(int(min(calculation.timeout, 2**30)) + 5)  # ends a hang that outlives a killed parent
+        signal.alarm(int(min(calculation.limit, 2**30)) + 5)  # ends a hang that outlives a killed parent
         try:
             outcome = _checked(molecule, calculator.run(molecule, calculation))
         except Failure as failure:

@@ -1,7 +1,14 @@
 """The built-in data sets, and the levels that each brings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
 from typing import Any
+
+from deltaml import hdf
+from deltaml.errors import Refusal
+from deltaml.molecules.molecule import Molecule
 
 
 @dataclass(frozen=True)
@@ -10,10 +17,38 @@ class Dataset:
 
     module: str
     levels: dict[str, dict[str, Any]]
+    url: str = ""
+
+    def load(self, source: Path | None, downloads: Path) -> tuple[list[str], Callable[[int], Molecule]]:
+        """Read the set from `source`, or else from its `url`, which is fetched once into `downloads`."""
+        module = import_module(self.module)
+        if source or not self.url:
+            return module.load(source)
+        kept = downloads / self.url.rsplit("/", 1)[1]
+        if not kept.exists():
+            hdf.replace(kept, self._fetched())
+        try:
+            return module.load(kept)
+        except Refusal:
+            kept.unlink(missing_ok=True)
+            raise
+
+    def _fetched(self) -> bytes:
+        from http.client import HTTPException
+        from urllib.request import urlopen
+
+        try:
+            with urlopen(self.url, timeout=60) as response:
+                return response.read()
+        except (OSError, HTTPException) as error:
+            remedy = "Fetch it elsewhere, and name the copy as `molecules.source`"
+            raise Refusal(f"could not download {self.url} ({error}). {remedy}") from None
 
 
-_THERMAL = 0.002361  # 5RT/2 at 298.15 K in hartree: a free atom's H − U0
+# Free atoms' U0 in hartree. Their H at 298.15 K is higher by 5RT/2, which each set rounds in its own way.
+_G4MP2 = {"H": -0.502094, "C": -37.794203, "O": -75.002483}
 _B3LYP = {"H": -0.500273, "C": -37.846772, "N": -54.583861, "O": -75.064579, "F": -99.718730}
+_GAP = {"column": "gap", "unit": "hartree", "property": "gap"}
 
 
 def _atomization(column: str, energy: str, atoms: dict[str, float], thermal: float = 0.0) -> dict[str, Any]:
@@ -27,8 +62,18 @@ DATASETS = {
         {
             "b3lyp_e": _atomization("e", "electronic", _B3LYP),
             "b3lyp_u0": _atomization("u0", "u0", _B3LYP),
-            "b3lyp_h": _atomization("h", "h", _B3LYP, _THERMAL),
-            "b3lyp_gap": {"column": "gap", "unit": "hartree", "property": "gap"},
+            "b3lyp_h": _atomization("h", "h", _B3LYP, 0.002361),
+            "b3lyp_gap": _GAP,
         },
+    ),
+    "c7h10o2": Dataset(
+        "deltaml.molecules.c7h10o2",
+        {
+            "g4mp2_u0": _atomization("u0", "u0", _G4MP2),
+            "g4mp2_h": _atomization("h", "h", _G4MP2, 0.002360),
+            "b3lyp_e": _atomization("e", "electronic", _B3LYP),
+            "b3lyp_gap": _GAP,
+        },
+        "https://github.com/chemspacelab/qm9-C7O2H10/archive/3784136b122b1a653e8b66adba2dbf72a623cd3d.tar.gz",
     ),
 }

@@ -9,8 +9,11 @@ from ase.data import covalent_radii
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Flat
 
-BONDED = 1.25
-"""Atoms are bonded when closer than this times the sum of their covalent radii."""
+BONDED = 1.17
+"""Atoms are bonded within this times the sum of their radii. From 1.2 up lie contacts across four-membered rings."""
+
+RADII = covalent_radii.copy()
+RADII[[1, 9]] = 0.38, 0.66  # the tabulated radii would leave H2 and F2 without a bond
 
 _SAME_DISTANCE = 1e-3
 
@@ -23,7 +26,7 @@ def distances(positions: np.ndarray) -> np.ndarray:
 
 def stretch(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Distances over the sums of covalent radii."""
-    radii = covalent_radii[numbers]
+    radii = RADII[numbers]
     return distances(positions) / (radii[..., :, None] + radii[..., None, :])
 
 
@@ -60,6 +63,12 @@ def graph_labels(flat: Flat) -> np.ndarray:
     return flat.totals(colours)
 
 
+def sorted_distances(molecules: Sequence[Molecule]) -> np.ndarray:
+    """For molecules of one size, a row each that rotation and renumbering leave unchanged."""
+    lower = np.tril_indices(len(molecules[0].numbers))
+    return np.sort([distances(molecule.positions)[lower] for molecule in molecules])
+
+
 def geometry_labels(molecules: Sequence[Molecule]) -> np.ndarray:
     """One integer a molecule, equal where formulas agree and sorted distances agree within 0.001 Å."""
     from scipy.sparse.csgraph import connected_components
@@ -70,8 +79,7 @@ def geometry_labels(molecules: Sequence[Molecule]) -> np.ndarray:
         formulas[molecule.formula].append(index)
     labels = np.zeros(len(molecules), dtype=int)
     for members in formulas.values():
-        lower = np.tril_indices(len(molecules[members[0]].numbers))
-        tree = KDTree([np.sort(distances(molecules[index].positions)[lower]) for index in members])
+        tree = KDTree(sorted_distances([molecules[index] for index in members]))
         close = tree.sparse_distance_matrix(tree, _SAME_DISTANCE, p=np.inf, output_type="coo_matrix")
         close.data[:] = 1
         labels[members] = labels.max() + 1 + connected_components(close)[1]

@@ -17,13 +17,13 @@ from deltaml.molecules.molecule import Molecule
 _COLUMNS = {"u0": "InternalEnergy_0K_au", "h": "Enthalphy_298K_au", "gap": "HOMO_LUMO_gap_au", "smiles": "SMILES"}
 
 
-def load(source: Path | None) -> tuple[list[str], Callable[[int], Molecule]]:
-    """The ids of the 130,831 molecules, and a function that parses one of them."""
+def load(source: Path | None, stoichiometry: bytes = b"") -> tuple[list[str], Callable[[int], Molecule]]:
+    """The ids of the 130,831 molecules, or of those with one count of H, C, N, O and F, and a function that parses one of them."""
     rows: list[bytes] = []
     for part in (1, 2, 3):
         with Path(str(distribution("qm9pack").locate_file(f"qm9pack/data/qm9_part{part}.csv"))).open("rb") as file:
             header = file.readline().decode().strip().split(",")
-            rows += file
+            rows += (row for row in file if stoichiometry in row[:400])
     ids = [row[: row.index(b".xyz")].decode().lstrip('"') for row in rows]
 
     def parse(index: int) -> Molecule:

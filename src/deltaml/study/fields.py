@@ -61,4 +61,4 @@ Unit = Annotated[
     Literal["kcal/mol", "kJ/mol", "eV", "hartree"],
     one_of(("kcal/mol", "kJ/mol", "eV", "hartree"), ha="hartree", eh="hartree", au="hartree"),
 ]
-Geometry = Annotated[str, one_of(("as_given", *METHODS))]
+Geometry = Annotated[str, one_of(("as_given", *(name for name, program in METHODS.items() if program.fast)))]

@@ -1,15 +1,21 @@
 """A level as the study file declares it."""
 
-from typing import Annotated, Literal, Self, get_args
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal, Self, get_args
 
 from ase.data import chemical_symbols
-from pydantic import model_validator
+from pydantic import AfterValidator, StringConstraints, ValidationInfo, model_validator
 
-from deltaml.levels.calculators import METHODS
+from deltaml.levels.calculators import METHODS, program_of
 from deltaml.levels.kinds import Kind, reachable
-from deltaml.study.fields import Geometry, Located, Section, Unit, one_of
+from deltaml.study.fields import Geometry, Located, Section, Unit, nearest, one_of
 
-_ONLY_COMPUTED = {"geometry"}
+Lowered = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[^\n]+$")]
+
+_ALIASES = {"gfn2-xtb": "gfn2", "ccsd_t": "ccsd(t)"}
+_OPTIONS = {"basis", "frozen_core", "cartesian", "dispersion"}
+_ONLY_COMPUTED = {"geometry", *_OPTIONS}
 _ONLY_GIVEN = {"table", "column", "id_column", "sheet", "unit", "atoms", "negate"}
 
 
@@ -25,7 +31,11 @@ class Source(Section):
 class Level(Source):
     """One value a molecule, read from a `Source` or computed."""
 
-    compute: Annotated[str, one_of(METHODS)] | None = None
+    compute: Annotated[Lowered, AfterValidator(lambda name: _ALIASES.get(name, name))] | None = None
+    basis: Lowered | None = None
+    frozen_core: bool | None = None
+    cartesian: bool | None = None
+    dispersion: Lowered | None = None
     geometry: Geometry | None = None
     unit: Unit = "kcal/mol"
     kind: Annotated[Kind, one_of(get_args(Kind))] | None = None
@@ -36,8 +46,8 @@ class Level(Source):
     negate: bool = False
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        problems = []
+    def _consistent(self, info: ValidationInfo) -> Self:
+        problems = self._calculator_problems(self.compute) if self.compute and info.context else []
         if misplaced := sorted(self.model_fields_set & (_ONLY_GIVEN if self.compute else _ONLY_COMPUTED)):
             problems.append(
                 f"`{'`, `'.join(misplaced)}` cannot be used {'with' if self.compute else 'without'} `compute`"
@@ -58,12 +68,33 @@ class Level(Source):
             raise ValueError("; ".join(problems))
         return self
 
+    def _calculator_problems(self, method: str) -> list[str]:
+        program = program_of(method)
+        if unknown := sorted(self.model_fields_set & _OPTIONS - set(program.options)):
+            return [f"{method} does not take `{'`, `'.join(unknown)}`"]
+        if "basis" in program.options and not self.basis:
+            typo = "" if method in METHODS else f", if it is a functional. {nearest(method, METHODS)}"
+            return [f"`{method}` needs a `basis`{typo}"]
+        if not find_spec(program.package):
+            return [f"{method} needs an extra: pip install {program.package}"]
+        try:
+            if program.options:
+                import_module(program.module).check(method, self.options())
+        except ValueError as error:
+            return [str(error)]
+        return []
+
+    def options(self) -> dict[str, Any]:
+        """The calculator's options, with their defaults filled in."""
+        defaults = program_of(str(self.compute)).options
+        return defaults | self.model_dump(include=set(defaults), exclude_none=True)
+
     def native_kind(self) -> Kind:
         """The kind of the values as they are read or computed."""
         if self.property == "gap":
             return "intensive"
         if self.compute:
-            return METHODS[self.compute].kind
+            return program_of(self.compute).kind
         if self.atomize and self.kind in (None, "atomization"):
             return "total"
         return self.kind or "atomization"

@@ -42,8 +42,10 @@ for _tag, _pattern in {"null": "|~|null", "merge": "<<", "int": r"[1-9]\d{0,17}"
 
 
 def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run: bool = True) -> Study:
-    """Read and validate a study. `overrides` replace top-level keys. Only a study `to_run` needs targets."""
-    raw = {"name": re.sub(r"\W+", "-", path.stem).strip("-") or "study", **_read(path), **(overrides or {})}
+    """Read and validate a study. `overrides` are merged into the top-level keys. Only a study `to_run` needs targets."""
+    raw = {"name": re.sub(r"\W+", "-", path.stem).strip("-") or "study", **_read(path)}
+    for key, value in (overrides or {}).items():
+        raw[key] = raw[key] | value if isinstance(value, dict) and isinstance(raw.get(key), dict) else value
     folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (a linked study keeps its own folder)
     if isinstance(raw.get("cache"), str):
         raw["cache"] = folder / Path(raw["cache"]).expanduser()
@@ -82,7 +84,9 @@ def _level_names(raw: dict[str, Any]) -> list[str]:
 
 def _described(error: ValidationError) -> Iterator[str]:
     for problem in error.errors():
-        if problem["loc"][-1:] == ("int",) or (problem["type"] == "too_short" and problem["input"]):
+        if str(problem["loc"][-1:]).startswith(("('int'", '("literal[')) or (
+            problem["type"] == "too_short" and problem["input"]
+        ):
             continue  # the other member of a union, or the failed items themselves, say more
         steps = [str(step) for step in problem["loc"] if "[" not in str(step)]
         message = problem["msg"].removeprefix("Value error, ")

@@ -43,6 +43,12 @@ def _state(value: Any) -> Any:
     return {"column": value} if isinstance(value, str) and not re.fullmatch(r"[+-]?\d+", value) else value
 
 
+def _grouping(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return value.lower() if value.lower() in ("graph", "formula", "geometry") else {"column": value}
+
+
 LevelName = Annotated[str, AfterValidator(_defined)]
 
 
@@ -73,7 +79,14 @@ class Validation(Section):
     outer: int = Field(default=5, ge=2, le=100)
     inner: int = Field(default=5, ge=2, le=100)
     seed: int = Field(default=0, ge=0)
+    group: Annotated[Literal["graph", "formula", "geometry"] | Source, BeforeValidator(_grouping)] = "graph"
+    larger_than: PositiveInt | None = None
     order: Annotated[Literal["random"], one_of(("random",))] = "random"
+
+    @property
+    def folds(self) -> int:
+        """The number of outer folds. Testing on larger molecules is a single split."""
+        return 1 if self.larger_than else self.outer
 
 
 class Pair(NamedTuple):
@@ -105,7 +118,7 @@ class Study(Section):
     models: Annotated[tuple[Annotated[str, one_of(MODELS)], ...], Listed, Distinct] = Field(("paper",), min_length=1)
     sizes: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Listed, Distinct] = ()
     validation: Validation = Validation()
-    timeout: PositiveFloat = 600
+    timeout: PositiveFloat | None = None
     cache: Path = Path("results/.cache")
 
     @cached_property
@@ -140,7 +153,7 @@ class Study(Section):
     def calculation(self, level: Level) -> Calculation:
         """What a computed level asks of its calculator."""
         geometry = level.geometry or self.geometry
-        return Calculation(str(level.compute), level.property or "energy", geometry, self.timeout)
+        return Calculation(str(level.compute), level.property or "energy", geometry, self.timeout, level.options())
 
     @cached_property
     def calculations(self) -> dict[Calculation, str]:

@@ -1,12 +1,14 @@
 """The programs that compute levels.
 
 A calculator is a module with `run(molecule, calculation)`, which returns named arrays or raises `Failure`:
-`value` in kcal/mol for the tasks `energy` and `gap`, and `positions` for `relax`. It is imported only in workers.
+`value` in kcal/mol for the tasks `energy` and `gap`, and `positions` for `relax`. If it takes options, it also has
+`check(method, options)`, which raises ValueError for bad ones when the study is read.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import version
-from typing import Literal
+from typing import Any, Literal
 
 from deltaml.cache import digest
 
@@ -17,7 +19,7 @@ class Failure(Exception):
     """This molecule has no result, and trying again would not give one."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program:
     """A calculator. Raise `revision` with any edit that changes its results: they are cached under it."""
 
@@ -25,14 +27,34 @@ class Program:
     package: str
     kind: Literal["total", "formation"]
     seconds: float  # one core's time for a molecule of about 20 atoms; sizes the chunks
+    timeout: float = 600
+    options: dict[str, Any] = field(default_factory=dict)  # the level keys that it takes, with their defaults
+    fast: bool = False  # whether it relaxes, and gives electronic features
     revision: int = 1
 
 
-_MOPAC = Program("deltaml.levels.calculators.mopac", "mopactools", "formation", 0.004)
+def _pyscf(seconds: float) -> Program:
+    options = {"basis": None, "frozen_core": False, "cartesian": False, "dispersion": None}
+    return Program("deltaml.levels.calculators.abinitio", "pyscf", "total", seconds, 7 * 86400, options)
 
-METHODS = dict.fromkeys(("pm7", "pm6", "pm6-d3h4", "pm6-org", "am1", "rm1"), _MOPAC)
+
+_MOPAC = Program("deltaml.levels.calculators.mopac", "mopactools", "formation", 0.004, fast=True)
+_FUNCTIONAL = _pyscf(20)
+
+METHODS = {
+    **dict.fromkeys(("pm7", "pm6", "pm6-d3h4", "pm6-org", "am1", "rm1"), _MOPAC),
+    "gfn2": Program("deltaml.levels.calculators.xtb", "tblite", "total", 0.006, fast=True),
+    **dict.fromkeys(("hf", "mp2"), _pyscf(5)),
+    **dict.fromkeys(("ccsd", "ccsd(t)"), _pyscf(200)),
+}
 
 _RELAXATION_STEPS = 25
+_release = cache(version)
+
+
+def program_of(method: str) -> Program:
+    """The program that runs a method. Any name that is not in `METHODS` is a density functional."""
+    return METHODS.get(method, _FUNCTIONAL)
 
 
 @dataclass(frozen=True)
@@ -42,11 +64,17 @@ class Calculation:
     method: str
     task: Task = "energy"
     geometry: str = "as_given"
-    timeout: float = 600
+    timeout: float | None = None
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def program(self) -> Program:
-        return METHODS[self.method]
+        return program_of(self.method)
+
+    @property
+    def limit(self) -> float:
+        """The seconds after which one molecule is given up."""
+        return self.timeout or self.program.timeout
 
     @property
     def relaxation(self) -> "Calculation | None":
@@ -62,8 +90,14 @@ class Calculation:
     def settings(self) -> dict[str, object]:
         """All that a result depends on, besides the molecule."""
         program = self.program
-        release = f"{program.package} {version(program.package)}"
-        return {"method": self.method, "task": self.task, "program": release, "revision": program.revision}
+        release = f"{program.package} {_release(program.package)}"
+        return {
+            "method": self.method,
+            "task": self.task,
+            **self.options,
+            "program": release,
+            "revision": program.revision,
+        }
 
     @property
     def name(self) -> str:
@@ -71,6 +105,6 @@ class Calculation:
         return f"{''.join(filter(str.isalnum, self.method))}-{self.task}-{digest(self.settings)[:12]}"
 
 
-def relaxation(geometry: str, timeout: float) -> Calculation | None:
+def relaxation(geometry: str, timeout: float | None) -> Calculation | None:
     """The calculation behind a `geometry` setting."""
     return None if geometry == "as_given" else Calculation(geometry, "relax", timeout=timeout)

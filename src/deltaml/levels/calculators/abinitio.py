@@ -1,0 +1,110 @@
+"""Hartree-Fock, density functionals, MP2, CCSD and CCSD(T) through PySCF. Open shells are unrestricted."""
+
+import warnings
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from ase.data import chemical_symbols
+from pyscf import cc, dft, gto, mp, scf
+from pyscf.data.elements import chemcore
+from pyscf.lib.exceptions import BasisNotFoundError
+
+from deltaml.levels.calculators import Calculation, Failure
+from deltaml.molecules.molecule import Molecule
+from deltaml.units import HARTREE
+
+_CORRELATED = ("mp2", "ccsd", "ccsd(t)")
+
+warnings.filterwarnings("ignore", "(Basis|ECP) may be available")  # we refuse or drop, with our own message
+
+
+def check(method: str, options: dict[str, Any]) -> None:
+    """Raise ValueError for a functional, basis or dispersion correction that PySCF does not know."""
+    hydrogen = Molecule("H2", np.array([1, 1]), np.array([[0, 0, 0], [0, 0, 0.74]]))
+    if method in _CORRELATED and options["dispersion"]:
+        raise ValueError(f"{method} holds dispersion already: remove `dispersion`")
+    if method not in _CORRELATED and options["frozen_core"]:
+        raise ValueError("`frozen_core` is for mp2, ccsd and ccsd(t)")
+    if not any(_has_basis(options["basis"], symbol) for symbol in chemical_symbols[1:87]):
+        raise ValueError(f"PySCF has no basis `{options['basis']}`")
+    try:
+        field = _mean_field(hydrogen, method, options | {"basis": "sto-3g"})
+        if method not in ("hf", *_CORRELATED):
+            dft.libxc.parse_xc(field.xc)
+    except (KeyError, ValueError, NotImplementedError):
+        raise ValueError(f"`{method}` is neither a method nor a functional that PySCF knows") from None
+    try:
+        if field.do_disp():
+            import_module("pyscf.dispersion")
+            field.get_dispersion()
+    except ImportError:
+        raise ValueError("dispersion needs an extra: pip install pyscf-dispersion") from None
+    except (RuntimeError, ValueError, NotImplementedError) as error:
+        raise ValueError(f"no dispersion correction for {method}: {error}") from None
+
+
+def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
+    """One energy, or the gap between the mean field's orbitals."""
+    method, options = calculation.method, calculation.options
+    try:
+        field = _mean_field(molecule, method, options).run()
+        if not field.converged:
+            field = field.newton().run(field.mo_coeff, field.mo_occ).undo_soscf()
+        if not field.converged:
+            raise Failure("the SCF did not converge")
+        if calculation.task == "gap":
+            return {"value": np.array(_gap(field) * HARTREE)}
+        correlation = _correlation(field, method, options["frozen_core"]) if method in _CORRELATED else 0
+    except (RuntimeError, np.linalg.LinAlgError) as error:
+        raise Failure(" ".join(str(error).split())) from None
+    return {"value": np.array((field.e_tot + correlation) * HARTREE)}
+
+
+def _has_basis(basis: str, symbol: str) -> bool:
+    with suppress(BasisNotFoundError, KeyError, ValueError, OSError):
+        return bool(gto.basis.load(basis, symbol))
+    return False
+
+
+def _mean_field(molecule: Molecule, method: str, options: dict[str, Any]) -> Any:
+    symbols = [chemical_symbols[number] for number in molecule.numbers]
+    potentials = {}
+    for symbol in set(symbols):  # a basis made for a core potential gives nonsense without it
+        with suppress(RuntimeError, KeyError, OSError, TypeError):
+            if gto.basis.load_ecp(options["basis"], symbol):
+                potentials[symbol] = options["basis"]
+    system = gto.M(
+        atom=list(zip(symbols, molecule.positions.tolist(), strict=True)),
+        basis=options["basis"],
+        ecp=potentials,
+        cart=options["cartesian"],
+        charge=molecule.charge,
+        spin=molecule.multiplicity - 1,
+        verbose=0,
+    )
+    field = scf.HF(system) if method in ("hf", *_CORRELATED) else dft.KS(system, xc=method)
+    return field.set(disp=options["dispersion"], max_cycle=100, chkfile=None)
+
+
+def _gap(field: Any) -> float:
+    levels, filled = np.ravel(field.mo_energy), np.ravel(field.mo_occ) > 0
+    if filled.all() or not filled.any():
+        raise Failure("no occupied or no empty orbital")
+    return levels[~filled].min() - levels[filled].max()
+
+
+def _correlation(field: Any, method: str, frozen_core: bool) -> float:
+    frozen = chemcore(field.mol) if frozen_core else 0
+    active = field.mol.nelectron - 2 * frozen
+    if active < 2:
+        return 0.0
+    if method == "mp2":
+        return mp.MP2(field, frozen=frozen).kernel(with_t2=False)[0]
+    cluster = cc.CCSD(field, frozen=frozen).set(max_cycle=100)
+    integrals = cluster.ao2mo()
+    cluster.kernel(eris=integrals)
+    if not cluster.converged:
+        raise Failure("CCSD did not converge")
+    return cluster.e_corr + (cluster.ccsd_t(eris=integrals) if method == "ccsd(t)" and active > 2 else 0)
