@@ -29,12 +29,16 @@ def learns(tables):
 
 def test_table_one_on_the_same_geometry_pairs(tmp_path, shared):
     molecules = {"dataset": "c7h10o2", "source": str(shared / ISOMERS)}
-    keys = {"levels": {}, "targets": ["g4mp2_u0", "g4mp2_h"], "baselines": ["b3lyp_e"], "sizes": []}
+    table = shared / "data/c7h10o2-g4mp2/b3lyp_same_geometry.csv"
+    atoms = {"H": -0.500273, "C": -37.846772, "O": -75.064579}
+    listed = {"table": str(table), "column": 3, "unit": "hartree", "atomize": True, "atoms": atoms}
+    keys = {"levels": {"listed": listed}, "targets": ["g4mp2_u0", "g4mp2_h"], "baselines": ["listed"], "sizes": []}
     tables = tables_of(write_study(tmp_path, molecules=molecules, **keys))
     assert tables["shifts"]["shift"].tolist() == pytest.approx([95.93, 73.58], abs=0.01)
     assert tables["molecules"]["g4mp2_h"].min() == pytest.approx(-1933.47, abs=0.01)
-    pairs = pd.read_csv(shared / "data/c7h10o2-g4mp2/b3lyp_same_geometry.csv")
-    assert set(tables["molecules"].query("status == 'used'")["id"]) == set(pairs["id"])
+    matched = tables["molecules"].dropna(subset="b3lyp_e")
+    assert len(matched) == 2133  # five of the 2,138 listed pairs differ by 0.011 to 0.015 Å
+    assert matched["b3lyp_e"].tolist() == pytest.approx(matched["listed"].tolist(), abs=1e-6)
 
 
 def test_a_download_is_checked_by_content_and_a_wrong_one_is_not_kept(tmp_path, shared):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deltaml.errors import Refusal
-from deltaml.levels import sheet
+from deltaml.levels import records
 from deltaml.levels.sheet import read_sheet
 
 CLEAN = "id,low,high\na,-1.5,-2.25\nb,3.5,4.75\n"
@@ -167,7 +167,7 @@ def test_paths_that_are_no_file(tmp_path):
 
 
 def test_size_limit(read, monkeypatch):
-    monkeypatch.setattr(sheet, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(records, "MAX_BYTES", 10_000)
     for content in (CLEAN * 1000, gzip.compress(CLEAN.encode() * 1000), workbook(a=[["x" * 20_000]])):
         with pytest.raises(Refusal, match="limit"):
             read(content)

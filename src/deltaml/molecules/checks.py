@@ -27,7 +27,7 @@ class Frame:
     """A geometry as a parser found it at `line`. One with a `fault` (line, cause) has no usable atoms.
 
     `title` is the name that the file gives it, if any, and `unit` the declared unit of `positions`.
-    `bonded` and `like_bohr` are set by `checked`.
+    `method` is the level of theory of a program's output. `bonded` and `like_bohr` are set by `checked`.
     """
 
     line: int
@@ -38,6 +38,7 @@ class Frame:
     positions: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
     atom_lines: Sequence[int] = ()
     fault: tuple[int, str] | None = None
+    method: str = ""
     file: str = ""
     number: int = 1
     alone: bool = True

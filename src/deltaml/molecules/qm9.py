@@ -18,7 +18,7 @@ _COLUMNS = {"u0": "InternalEnergy_0K_au", "h": "Enthalphy_298K_au", "gap": "HOMO
 
 
 def load(source: Path | None, stoichiometry: bytes = b"") -> tuple[list[str], Callable[[int], Molecule]]:
-    """The ids of the 130,831 molecules, or of those with one count of H, C, N, O and F, and a function that parses one of them."""
+    """The ids of the 130,831 molecules, or of those with the given counts of H, C, N, O and F, and their parser."""
     rows: list[bytes] = []
     for part in (1, 2, 3):
         with Path(str(distribution("qm9pack").locate_file(f"qm9pack/data/qm9_part{part}.csv"))).open("rb") as file:

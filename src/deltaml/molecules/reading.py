@@ -12,7 +12,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.molecules import sdf, xyz
+from deltaml.molecules import outputs, sdf, xyz
 from deltaml.molecules.checks import Frame, checked, scan_key
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.sources import Source, contents, split_name
@@ -23,6 +23,7 @@ FORMATS: dict[str, Callable[[Iterable[str]], Iterator[Frame]]] = {
     ".sdf": sdf.parse,
     ".sd": sdf.parse,
     ".mol": sdf.parse,
+    **dict.fromkeys(outputs.SUFFIXES, outputs.parse),
 }
 MAX_MOLECULES = 2_000_000
 _TITLES_COMPARED = 1000
@@ -93,7 +94,19 @@ def stream_frames(path: str | Path, *, unit: Unit | None = None, ids: Ids = "aut
 
 
 def _frames(sources: list[Source], unit: Unit | None) -> Iterator[Frame]:
-    return checked(chain.from_iterable(map(_parse, sources)), unit)
+    return checked(_of_one_method(chain.from_iterable(map(_parse, sources))), unit)
+
+
+def _of_one_method(frames: Iterable[Frame]) -> Iterator[Frame]:
+    first = None
+    for frame in frames:
+        first = first or (frame if frame.method else None)
+        if first and frame.method not in ("", first.method):
+            raise Refusal(
+                f"{first.file} was run with {first.method}, but {frame.file} with {frame.method}. "
+                "Outputs that are read together must have one method and basis: give each level its own folder."
+            )
+        yield frame
 
 
 def _parse(source: Source) -> Iterator[Frame]:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO
 
 from deltaml.errors import Refusal
+from deltaml.molecules import outputs
 from deltaml.text import decode
 
 MAX_ARCHIVE_BYTES = 2 << 30
@@ -84,7 +85,8 @@ def files(path: Path) -> list[Path]:
             raise Refusal(f"{path}: no such file or folder.")
     if not found:
         raise Refusal(f"{path}: no molecule files ({', '.join(_suffixes())}). Name other files or archives directly.")
-    return sorted(set(found), key=lambda file: _natural(file.as_posix()))
+    on_disk = [Source(file.as_posix(), partial(io.FileIO, file)) for file in set(found)]
+    return [Path(source.name) for source in _selected(on_disk)]
 
 
 def contents(path: Path) -> list[Source]:
@@ -186,7 +188,24 @@ def _members(archive: Path, name: str) -> list[Source]:
                         sources.append(Source(label, partial(io.BytesIO, stream.read(size + 1))))
     if not sources:
         raise Refusal(f"{name}: no molecule files ({', '.join(_suffixes())}) in this archive.")
-    return sorted(sources, key=lambda source: _natural(source.name))
+    return _selected(sources)
+
+
+def _selected(sources: list[Source]) -> list[Source]:
+    """In natural order, without logs that no chemistry program wrote and the files that a job left by its output."""
+    sources = sorted(sources, key=lambda source: _natural(source.name))
+    names = {source: split_name(source.name)[:2] for source in sources}
+    logs = {source for source in sources if names[source][1] in outputs.SUFFIXES}
+    real = {source for source in logs if outputs.recognises(decode(next(source.blocks(), b"")))}
+    jobs = {names[source][0] for source in real}
+
+    def is_stray(source: Source) -> bool:
+        stem, suffix = names[source]
+        if source in logs:
+            return source not in real or ("_atom" in stem and stem != (job := outputs.parent_job(stem)) and job in jobs)
+        return suffix == ".xyz" and (stem in jobs or outputs.parent_job(stem) in jobs)
+
+    return [source for source in sources if not is_stray(source)] or sources
 
 
 @contextmanager

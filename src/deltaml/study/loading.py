@@ -42,7 +42,7 @@ for _tag, _pattern in {"null": "|~|null", "merge": "<<", "int": r"[1-9]\d{0,17}"
 
 
 def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run: bool = True) -> Study:
-    """Read and validate a study. `overrides` are merged into the top-level keys. Only a study `to_run` needs targets."""
+    """Read and validate a study. `overrides` are merged into its keys. Only a study `to_run` needs targets."""
     raw = {"name": re.sub(r"\W+", "-", path.stem).strip("-") or "study", **_read(path)}
     for key, value in (overrides or {}).items():
         raw[key] = raw[key] | value if isinstance(value, dict) and isinstance(raw.get(key), dict) else value
