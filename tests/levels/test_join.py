@@ -134,3 +134,9 @@ def test_a_damaged_row_is_never_misread(join, table, separator, naming, damage, 
     joined = join(rows, ids, separator.join(["id", "a", "low", "b\n"]))
     for i, cell in enumerate(joined.cells):
         assert cell == truth[i] or (i == damaged and not cell and (i in joined.faults or joined.unmatched))
+
+
+def test_a_quoted_position_is_refused_with_its_remedy(tmp_path):
+    (tmp_path / "t.csv").write_text("id,low\nwater,-1.5\n")
+    with pytest.raises(Refusal, match="without quotes"):
+        join_column(tmp_path / "t.csv", "2", IDS)

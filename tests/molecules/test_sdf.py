@@ -47,6 +47,12 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.parametrize(("title", "expected"), [("other", "other"), ("", "2")])
+def test_joined_files_without_final_newlines(read, title, expected):
+    molecules = read(record(e=1).rstrip() + record(title=title, e=2).rstrip())
+    assert [(item.id, item.info["e"]) for item in molecules] == [("water", "1"), (expected, "2")]
+
+
 def test_records_with_their_fields(read):
     first, second = read(record(B3LYP=-76.4, Note="a\nb") + record(title="other") + "\n")
     assert (first.id, first.formula, first.info) == ("water", "H2O", {"b3lyp": "-76.4", "note": "a\nb"})

@@ -43,11 +43,22 @@ def test_scalars_mean_what_they_say(tmp_path):
     assert load(tmp_path, QM9 + "name: 000010\ntargets: [b3lyp_h]").name == "000010"
 
 
+@pytest.mark.parametrize(("written", "name"), [("", "my-study"), ("e\u0301tude", "\xe9tude")])
+def test_names(tmp_path, written, name):
+    assert load(tmp_path, f"{QM9}targets: [b3lyp_h]\nname: {written}").name == name
+
+
+def test_pasted_no_break_spaces(tmp_path):
+    text = "molecules:\n  dataset: qm9 # all\ntargets:\n- b3lyp_h \nbaselines:\n  - none\nsizes: [10, 20]\n"
+    assert load(tmp_path, text.replace(" ", "\xa0")) == load(tmp_path, text)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         (QM9 + "sizes: [1]\nsizes: [2]", "line 3.*twice"),
         (QM9 + "targets: [a\n", "line 3"),
+        ("molecules:\n\tdataset: qm9", "line 2.*tabs"),
         ("", "mapping"),
         ("\0", "UTF-8"),
         (QM9, "targets"),

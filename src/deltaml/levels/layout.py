@@ -36,6 +36,8 @@ class Layout:
             raise self.refusal(f"columns {found[0] + 1} and {found[1] + 1} are both named `{column}`")
         if found:
             return found[0]
+        if column.isdecimal():
+            raise self.refusal(f"no column is named `{column}`. Write a position without quotes or leading zeros")
         if not any(self.header):
             raise self.refusal(f"no header, so no column `{column}`. Give its position, counted from 1")
         known = {fold(cell)[:80]: cell[:80] for cell in self.header if cell}

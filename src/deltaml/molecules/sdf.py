@@ -57,9 +57,10 @@ def parse(lines: Iterable[str]) -> Iterator[Frame]:
     """Each record of a file. A record runs up to `$$$$`, so a faulty one costs no other."""
     record: list[Line] = []
     for place, line in enumerate(lines, 1):
-        if line.strip() == "$$$$":
+        if line.lstrip().startswith("$$$$"):
             yield from _frames(record)
-            record = []
+            title = line.strip().lstrip("$")  # Files without a final newline, once joined, have the next title here.
+            record = [(place, title)] if title else []
         elif len(record) < MAX_FRAME_LINES:
             record.append((place, line))
         else:

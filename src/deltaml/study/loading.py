@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import yaml
 from pydantic import ValidationError
@@ -22,6 +23,8 @@ _SECTIONS: dict[tuple[str, int], type[Section]] = {
     ("validation", 2): Validation,
     ("levels", 3): Level,
 }
+# Text pasted from a web page has no-break spaces where YAML needs plain ones. Between words, as in a path, they stay.
+_SPACING = re.compile(r"(?<!\w)\xa0|\xa0(?!\w)")
 
 
 class _Loader(yaml.SafeLoader):
@@ -43,9 +46,13 @@ for _tag, _pattern in {"null": "|~|null", "merge": "<<", "int": r"[1-9]\d{0,17}"
 
 def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run: bool = True) -> Study:
     """Read and validate a study. `overrides` are merged into its keys. Only a study `to_run` needs targets."""
-    raw = {"name": re.sub(r"\W+", "-", path.stem).strip("-") or "study", **_read(path)}
+    raw = _read(path)
     for key, value in (overrides or {}).items():
         raw[key] = raw[key] | value if isinstance(value, dict) and isinstance(raw.get(key), dict) else value
+    if raw.get("name") is None:
+        raw["name"] = re.sub(r"\W+", "-", normalize("NFC", path.stem)).strip("-") or "study"
+    elif isinstance(raw["name"], str):
+        raw["name"] = normalize("NFC", raw["name"])  # macOS writes an accent apart from its letter
     folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (a linked study keeps its own folder)
     if isinstance(raw.get("cache"), str):
         raw["cache"] = folder / Path(raw["cache"]).expanduser()
@@ -62,12 +69,13 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        raw = yaml.load(decode(path.read_bytes()), _Loader)
+        raw = yaml.load(_SPACING.sub(" ", decode(path.read_bytes())), _Loader)
     except OSError as error:
         raise Refusal(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Refusal(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+        remedy = ". Use spaces in place of tabs" if "'\\t'" in str(error.problem) else ""
+        raise Refusal(f"{path}, line {line}: not valid YAML: {error.problem}{remedy}") from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise Refusal(f"{path}, line 1: not YAML text. Save it as UTF-8") from None
     if not isinstance(raw, dict):
