@@ -1,10 +1,9 @@
-# The paper's Table I, PBE and PM7 rows, on a sample. PM7 is shown at the B3LYP geometry and at its own.
+# The paper's Table I, PM7 row, on a sample. PM7 is shown at its own geometry and at the B3LYP geometry.
 name: table1
-molecules: {dataset: c7h10o2, sample: 20}  # without a network, add `source: <the archive>`
+molecules: {dataset: c7h10o2, sample: 300}  # without a network, add `source: <the archive>`
 levels:
-  pbe: {compute: pbe, basis: "6-31G(2df,p)"}
-  pm7: {compute: pm7}
   pm7_relaxed: {compute: pm7, geometry: pm7}
+  pm7: {compute: pm7}
 targets: [g4mp2_u0, g4mp2_h]
-baselines: [pm7, pm7_relaxed, pbe]
+baselines: [pm7_relaxed, pm7]
 sizes: []
