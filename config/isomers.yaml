@@ -3,7 +3,8 @@ name: isomers
 molecules: {dataset: c7h10o2}  # without a network, add `source: <the archive>`
 levels:
   pm7: {compute: pm7}
+  gfn2: {compute: gfn2}
 targets: [g4mp2_h]
-baselines: [none, pm7]
-models: [paper]
+baselines: [none, pm7, [pm7, gfn2]]
+models: [paper, local]
 sizes: [100, 250, 500, 1000]

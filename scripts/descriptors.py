@@ -7,7 +7,7 @@ from deltaml.jobs import running
 
 def main(snakemake: Any) -> None:
     with running(snakemake) as job:
-        job.pipeline.descriptors(**job.arguments)
+        job.pipeline.descriptors(job.arguments["model"], tuple(job.arguments["methods"]))
 
 
 if __name__ == "__main__":

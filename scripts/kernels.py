@@ -1,4 +1,4 @@
-"""Compare all molecules for one model."""
+"""Compute some tiles of one model's label-free matrices."""
 
 from typing import Any
 
@@ -7,7 +7,8 @@ from deltaml.jobs import running
 
 def main(snakemake: Any) -> None:
     with running(snakemake) as job:
-        job.pipeline.kernels(**job.arguments)
+        for row, column in job.arguments["tiles"]:
+            job.pipeline.tile(job.arguments["model"], tuple(job.arguments["methods"]), row, column)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
 """The models: each is a descriptor, a kernel and a way to tune them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from pkgutil import resolve_name
-from typing import Any
+from importlib import import_module
+from types import ModuleType
 
 from deltaml.cache import code_version, digest
 
@@ -12,24 +11,30 @@ _STAGES = ("descriptors", "kernels", "fits")
 
 @dataclass(frozen=True)
 class Model:
-    """The functions of a model's stages, by name, so that a job imports only what it runs.
+    """The modules of a model's stages, by name, so that a job imports only what it runs.
 
-    `descriptors(molecules)` and `kernels(descriptors)` see no labels and return records for the cache.
-    `fits(kernels, task)` returns a `Fit`.
+    `descriptors` has `basis_of(molecules, electronic)`, `describe(molecules, electronic, basis)` and
+    `take(descriptors, chosen)`. `kernels` has `compare(a, b)`, of shape (parts, n, m), and `diagonal(a)`. Neither
+    sees a label. `fits` has a `Prior`, and `tune(blocks, task)`, which gives one and the fit's columns of `fits.csv`.
     """
 
     descriptors: str
     kernels: str
     fits: str
+    entry_bytes: int  # of `compare`, for one pair of molecules
+    electronic: bool = False  # whether it takes electronic features
 
-    def stage(self, name: str) -> Callable[..., Any]:
-        """The function of one stage."""
-        return resolve_name(f"deltaml.{name}.{getattr(self, name)}")
+    def stage(self, name: str) -> ModuleType:
+        """The module of one stage."""
+        return import_module(f"deltaml.{name}.{getattr(self, name)}")
 
     def version(self, name: str) -> str:
         """A hash of the code of one stage and of those before it."""
         stages = _STAGES[: _STAGES.index(name) + 1]
-        return digest([(getattr(self, stage), code_version(f"{stage}/*.py")) for stage in stages])
+        return digest([(getattr(self, stage), code_version(f"{stage}/*.*", "simd.py")) for stage in stages])
 
 
-MODELS = {"paper": Model("coulomb:describe", "manhattan:compare", "paper:fit")}
+MODELS = {
+    "paper": Model("coulomb", "manhattan", "paper", 4),
+    "local": Model("local", "atomic", "local", 24, electronic=True),
+}

@@ -1,23 +1,30 @@
 """A study's stages from levels to fits. Each takes its result from the cache, or builds it and whatever it needs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from deltaml.cache import Cache, code_version, digest
 from deltaml.errors import Refusal
 from deltaml.fits.splits import check_sizes, members, split
-from deltaml.fits.task import Fit, Rows, Task, shifted
+from deltaml.fits.task import Fit, Rows, Task, fit_shift
 from deltaml.hdf import Record
 from deltaml.inputs import stored_inputs
+from deltaml.levels.calculators import Electronic
 from deltaml.levels.store import calculate
 from deltaml.levels.values import Levels
 from deltaml.models import MODELS
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
 from deltaml.study.schema import Pair, Study
+
+if TYPE_CHECKING:
+    from deltaml.kernels.blocks import Blocks
+
+TILE = 2048
+_MOST_STORED = 2**31  # bytes of one model's tiles
 
 
 class Result(NamedTuple):
@@ -39,6 +46,12 @@ def usable(levels: Levels) -> list[Molecule]:
     return [levels.molecules[index] for index in levels.used]
 
 
+def tiles(model: str, count: int) -> list[tuple[int, int]]:
+    """The stored tiles of a model's kernel. A set too large to store has none, and each fit computes its blocks."""
+    stored = count * (count + TILE) / 2 * MODELS[model].entry_bytes <= _MOST_STORED
+    return [(row, column) for row in range(-(-count // TILE) * stored) for column in range(row + 1)]
+
+
 def split_used(levels: Levels) -> Record:
     """The folds of the molecules that fits use."""
     named = levels.inputs["groups"] and [levels.inputs["groups"][index] for index in levels.used]
@@ -53,7 +66,7 @@ class Pipeline:
         self.cache = Cache(study.cache)
         self.calculate = partial(calculate, self.cache)
         self.levels = Levels(study, stored_inputs(study, self.cache, inputs_key), self.calculate)
-        self._kernels: dict[str, Record] = {}
+        self._records: dict[str, Record] = {}
 
     @cached_property
     def geometries(self) -> list[Molecule]:
@@ -61,18 +74,41 @@ class Pipeline:
         found = zip(self.levels.molecules, self.levels.geometries(self.study.geometry), strict=True)
         return [given if isinstance(item, str) else item for given, item in found]
 
-    def descriptors(self, model: str) -> Record:
-        """The model's descriptors of every molecule."""
-        key = self._key(model, "descriptors")
-        return self.cache.get("descriptors", key, lambda: MODELS[model].stage("descriptors")(self.geometries))
+    def electronic(self, methods: tuple[str, ...]) -> Electronic:
+        """What each method's run gave for each molecule, by program. A failed run gave nothing."""
+        found = {self.study.features_from(method) for method in methods}
+        return {step.program.name: [outcome.arrays for outcome in self.levels.outcomes(step)] for step in found}
 
-    def kernels(self, model: str) -> Record:
-        """The model's label-free matrices between all molecules."""
-        key = self._key(model, "kernels")
-        if key not in self._kernels:
-            record = self.cache.get("kernels", key, lambda: MODELS[model].stage("kernels")(self.descriptors(model)))
-            self._kernels[key] = record
-        return self._kernels[key]
+    def basis(self, model: str, methods: tuple[str, ...]) -> Record:
+        """What the model's descriptors take from the set as a whole."""
+        key = digest(self._key(model, methods, "descriptors"), "basis")
+        return self._get("descriptors", key, lambda: MODELS[model].stage("descriptors").basis_of(*self._seen(methods)))
+
+    def descriptors(self, model: str, methods: tuple[str, ...]) -> Record:
+        """The model's descriptors of every molecule."""
+
+        def build() -> Record:
+            return MODELS[model].stage("descriptors").describe(*self._seen(methods), self.basis(model, methods))
+
+        return self._get("descriptors", self._key(model, methods, "descriptors"), build)
+
+    def tile(self, model: str, methods: tuple[str, ...], row: int, column: int) -> np.ndarray:
+        """The model's label-free matrices between two runs of `TILE` molecules."""
+        from deltaml.kernels.blocks import computed
+
+        def build() -> Record:
+            a, b = (np.arange(len(self.levels.molecules))[start * TILE :][:TILE] for start in (row, column))
+            return {"parts": computed(MODELS[model], self.descriptors(model, methods))(a, a if row == column else b)}
+
+        return self._get("kernels", digest(self._key(model, methods, "kernels"), int(row), int(column)), build)["parts"]
+
+    def blocks(self, model: str, methods: tuple[str, ...]) -> "Blocks":
+        """The model's label-free matrices between any molecules."""
+        from deltaml.kernels.blocks import computed, gathered
+
+        if tiles(model, len(self.levels.molecules)):
+            return gathered(partial(self.tile, model, methods), TILE)
+        return computed(MODELS[model], self.descriptors(model, methods))
 
     @cached_property
     def splits(self) -> Record:
@@ -92,31 +128,57 @@ class Pipeline:
         rows = Rows(np.arange(len(target)), baselines, counts, levels.inputs["states"])
         return rows.take(levels.used), target[levels.used]
 
+    def task(self, pair: Pair, train: np.ndarray) -> Task:
+        """Learning `pair` from some of the used molecules."""
+        rows, labels = self.rows(pair)
+        settings = self.study.validation.inner, pair.elementwise, pair.kind == "intensive"
+        return Task(rows, labels, self.splits["groups"], *settings).take(train)
+
     def fits(self, fold: int) -> Iterator[Result]:
         """One outer fold's fits, for every target, baseline, model and size."""
         pool, test = members(self.splits, fold)
         for pair in self.study.pairs:
-            rows, labels = self.rows(pair)
-            held_out = rows.take(test)
-            unlearned = Fit(shifted(rows.take(pool), labels[pool], held_out, pair.elementwise), {})
+            whole, tested = self.task(pair, pool), self.task(pair, test)
+            held_out, reference = tested.train, tested.labels
+            unlearned = Fit(fit_shift(whole.train, whole.labels, pair.elementwise).mean(held_out), {})
             for model in self.study.models:
-                yield Result(pair, model, 0, fold, held_out, labels[test], unlearned)
+                yield Result(pair, model, 0, fold, held_out, reference, unlearned)
                 for size in sorted(self.study.sizes):
-                    train = pool[:size]
-                    groups = self.splits["groups"][train]
-                    inner, intensive = self.study.validation.inner, pair.kind == "intensive"
-                    task = Task(rows.take(train), labels[train], groups, held_out, inner, pair.elementwise, intensive)
-                    yield Result(pair, model, size, fold, held_out, labels[test], self._fit(model, task))
+                    fit = self._fit(*self.study.description(model, pair), whole.take(slice(size)), held_out)
+                    yield Result(pair, model, size, fold, held_out, reference, fit)
 
-    def _fit(self, model: str, task: Task) -> Fit:
-        content = (*task.train, task.labels, task.groups, *task.test, task.inner, task.elementwise, task.intensive)
-        key = digest(self._key(model, "fits"), *content)
-        record = self.cache.get("fits", key, lambda: MODELS[model].stage("fits")(self.kernels(model), task)._asdict())
-        return Fit(**record)
+    def _fit(self, model: str, methods: tuple[str, ...], task: Task, test: Rows) -> Fit:
+        def build() -> Record:
+            from deltaml.fits.exact import predict, solve
+
+            blocks = self.blocks(model, methods)
+            prior, details = MODELS[model].stage("fits").tune(blocks, task)
+            prior, weights, _ = solve(prior, blocks, task)
+            details |= {"lambda": prior.noise, "solver": "exact"}
+            return Fit(predict(prior, blocks, task.train, weights, test), details)._asdict()
+
+        content = (*task.train, task.labels, task.groups, *test, task.inner, task.elementwise, task.intensive)
+        return Fit(**self.cache.get("fits", digest(self._key(model, methods, "fits"), *content), build))
+
+    def _seen(self, methods: tuple[str, ...]) -> tuple[list[Molecule], Electronic]:
+        """Every molecule with its electronic features. The first that has all stands in for any that lacks some."""
+        electronic, molecules = self.electronic(methods), self.geometries
+        whole = [all(results[index] for results in electronic.values()) for index in range(len(molecules))]
+        if not any(whole):
+            usable(self.levels)
+        places = [index if found else whole.index(True) for index, found in enumerate(whole)]
+        return [molecules[i] for i in places], {key: [found[i] for i in places] for key, found in electronic.items()}
+
+    def _get(self, stage: str, key: str, build: Callable[[], Record]) -> Record:
+        if key not in self._records:
+            self._records[key] = self.cache.get(stage, key, build)
+        return self._records[key]
 
     @cached_property
     def _geometry_digest(self) -> str:
         return pack(self.geometries)["digest"]
 
-    def _key(self, model: str, stage: str) -> str:
-        return digest(self._geometry_digest, MODELS[model].version(stage))
+    def _key(self, model: str, methods: tuple[str, ...], stage: str) -> str:
+        runs = [self.study.features_from(method) for method in methods]
+        failures = [np.array([bool(outcome.failure) for outcome in self.levels.outcomes(run)]) for run in runs]
+        return digest(self._geometry_digest, [run.name for run in runs], *failures, MODELS[model].version(stage))

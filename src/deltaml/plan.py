@@ -16,7 +16,7 @@ from deltaml.inputs import inputs_key, stored_inputs
 from deltaml.levels.calculators import Calculation, relaxation
 from deltaml.levels.values import Levels
 from deltaml.models import MODELS
-from deltaml.pipeline import split_used, usable
+from deltaml.pipeline import split_used, tiles, usable
 from deltaml.receipts import void_broken
 from deltaml.shipped import ROOT
 from deltaml.study.loading import load_study
@@ -27,6 +27,7 @@ PLAN_VARIABLE = "DELTAML_PLAN"
 
 _CHUNK_SECONDS = 70
 _MOST_THREADS = 16
+_TILES_A_JOB = 10
 _MOST_MOLECULES = 25_000
 
 
@@ -152,10 +153,18 @@ def _add_jobs(plan: Plan, levels: Levels) -> None:
     fits = []
     if study.sizes:
         kernels = []
-        for name in study.models:
-            version, threads = MODELS[name].version, _MOST_THREADS if count > 2500 else 1
-            described = plan.add("descriptors", name, geometries, (content, version("descriptors")), model=name)
-            kernels.append(plan.add("kernels", name, [described], version("kernels"), threads, model=name))
+        for model, methods in study.described:
+            version, threads = MODELS[model].version, _MOST_THREADS if count > 2500 else 1
+            needs = [*geometries, *(receipt for method in methods for receipt in chunks(study.features_from(method)))]
+            which = {"model": model, "methods": methods}
+            described = plan.add("descriptors", model, needs, (content, version("descriptors")), threads, **which)
+            kernels.append(described)
+            stored = tiles(model, count)
+            for start in range(0, len(stored), _TILES_A_JOB):
+                some = stored[start : start + _TILES_A_JOB]
+                kernels.append(
+                    plan.add("kernels", model, [described], version("kernels"), threads, **which, tiles=some)
+                )
         threads = _MOST_THREADS if max(study.sizes) > 2000 else 1
         for fold in range(study.validation.folds):
             fits.append(plan.add("fits", f"fold{fold}", [splits, *kernels], None, threads, fold=fold))

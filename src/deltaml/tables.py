@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from deltaml.fits.splits import members
-from deltaml.fits.task import shifted
+from deltaml.fits.task import fit_shift
 from deltaml.levels.values import Levels
 from deltaml.pipeline import Pipeline, Result
 from deltaml.units import ENERGY
@@ -33,7 +33,10 @@ def all_tables(pipeline: Pipeline) -> dict[str, Table]:
         "molecules": molecules_table(levels),
         "dropped": [("id", "place", "cause"), *levels.notes],
         "splits": [("fold", "id", "role", "rank", "group"), *_splits(pipeline)],
-        "fits": [(*CURVE, "fold", "sigma", "lambda", "inner_mae", "on_bound"), *_fits(by_curve, unit)],
+        "fits": [
+            (*CURVE, "fold", "sigma", "lambda", "inner_mae", "on_bound", "solver", "weights"),
+            *_fits(by_curve, unit),
+        ],
         "predictions": [
             (*CURVE, "fold", "id", "reference", "predicted", "baseline_value"),
             *_predictions(by_curve, levels.inputs["ids"], unit),
@@ -95,7 +98,9 @@ def _fits(by_curve: dict[tuple, list[Result]], unit: float) -> Iterable[Sequence
     for curve, results in by_curve.items():
         for result in results:
             if found := result.fit.details:
-                yield *curve, result.fold, found["sigma"], found["lambda"], found["inner_mae"] / unit, found["on_bound"]
+                settings = found["sigma"], found["lambda"], found["inner_mae"] / unit, found["on_bound"]
+                weights = " ".join(f"{weight:.13g}" for weight in found.get("weights", ()))
+                yield *curve, result.fold, *settings, found["solver"], weights
 
 
 def _predictions(by_curve: dict[tuple, list[Result]], ids: list[str], unit: float) -> Iterable[Sequence[Any]]:
@@ -125,7 +130,7 @@ def _shifts(pipeline: Pipeline, unit: float) -> Iterable[Sequence[Any]]:
         if len(pair.members) == 1 or (pair.members and tuple(pair.members)[:1] not in pipeline.study.baselines):
             rows, labels = pipeline.rows(pair)
             delta = (labels - rows.start) / unit
-            left = (labels - shifted(rows, labels, rows, pair.elementwise)) / unit
+            left = (labels - fit_shift(rows, labels, pair.elementwise).mean(rows)) / unit
             error = _spread(delta) / np.sqrt(len(delta))
             yield pair.label, pair.target, delta.mean(), error, np.abs(delta).mean(), np.abs(left).mean(), len(delta)
 

@@ -33,9 +33,19 @@ def coulomb_matrices(molecules: Sequence[Molecule]) -> np.ndarray:
     return out
 
 
-def describe(molecules: Sequence[Molecule]) -> Record:
-    """The `paper` model's descriptor stage."""
+def basis_of(molecules: Sequence[Molecule], electronic: object) -> Record:
+    """A Coulomb matrix owes nothing to the other molecules."""
+    return {}
+
+
+def describe(molecules: Sequence[Molecule], electronic: object, basis: Record) -> Record:
+    """The `paper` model's descriptors."""
     return {"vectors": coulomb_matrices(molecules)}
+
+
+def take(descriptors: Record, chosen: np.ndarray) -> Record:
+    """The descriptors of some of the molecules."""
+    return {"vectors": descriptors["vectors"][chosen]}
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

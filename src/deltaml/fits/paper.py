@@ -1,21 +1,39 @@
 """The model of the Δ-ML paper: prediction = baseline + η + Σ αᵢ exp(−‖M − Mᵢ‖₁ / σ), α = (K + λI)⁻¹(Δ − η)."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
+from deltaml.fits import task as base
 from deltaml.fits.splits import inner_folds
-from deltaml.fits.task import Fit, Task, shifted
-from deltaml.hdf import Record
+from deltaml.fits.task import Rows, Task, fit_shift
+from deltaml.kernels.blocks import Blocks
+from deltaml.kernels.manhattan import STEP
 
 
-def fit(kernels: Record, task: Task) -> Fit:
-    """Tune σ and λ by Nelder-Mead on the inner cross-validated MAE, then predict."""
+@dataclass(frozen=True)
+class Prior(base.Prior):
+    """The Laplacian kernel of width `sigma`."""
+
+    sigma: float
+
+    def covariance(self, parts: np.ndarray, a: Rows, b: Rows) -> np.ndarray:
+        return np.exp(parts[0] * (-STEP / self.sigma))
+
+    def variance(self, parts: np.ndarray, rows: Rows) -> np.ndarray:
+        return np.ones(len(rows.places))
+
+
+def tune(blocks: Blocks, task: Task) -> tuple[Prior, dict[str, Any]]:
+    """Tune σ and λ by Nelder-Mead on the inner cross-validated MAE."""
     train = task.train
-    distances = kernels["counts"][np.ix_(train.places, train.places)] * kernels["step"]
+    distances = blocks(train.places, train.places)[0] * STEP
     folds = inner_folds(task.groups, task.inner)
     parts = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)]
-    residuals = [task.labels - shifted(train.take(a), task.labels[a], train, task.elementwise) for a, _ in parts]
+    residuals = [task.labels - fit_shift(train.take(a), task.labels[a], task.elementwise).mean(train) for a, _ in parts]
 
     def solve(kernel: np.ndarray, ridge: float, values: np.ndarray) -> np.ndarray:
         return cho_solve(cho_factor(kernel + ridge * np.eye(len(values))), values)
@@ -35,9 +53,7 @@ def fit(kernels: Record, task: Task) -> Fit:
     options = {"initial_simplex": start, "xatol": 1, "fatol": 1e-4}
     best = minimize(error, start[0], method="Nelder-Mead", bounds=bounds, options=options)
     sigma, ridge = np.exp(best.x)
-    values = task.labels - shifted(train, task.labels, train, task.elementwise)
-    weights = solve(np.exp(-distances / sigma), ridge, values)
-    across = np.exp(kernels["counts"][np.ix_(task.test.places, train.places)] * (-kernels["step"] / sigma))
     on_bound = bool(np.any(np.abs(bounds - best.x[:, None]) < 0.05))
-    details = {"sigma": sigma, "lambda": ridge, "inner_mae": np.exp(best.fun), "on_bound": on_bound}
-    return Fit(shifted(train, task.labels, task.test, task.elementwise) + across @ weights, details)
+    shift = fit_shift(train, task.labels, task.elementwise)
+    details = {"sigma": sigma, "inner_mae": np.exp(best.fun), "on_bound": on_bound}
+    return Prior(shift.shift, shift.offsets, shift.known, ridge, sigma), details

@@ -48,9 +48,15 @@ def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return _pairs(left, left if b is a else right, left.dtype, lambda counts: counts)
 
 
-def compare(descriptors: Record) -> Record:
-    """The `paper` model's kernel stage: `counts` times `step` is the distance between any two molecules."""
-    return {"counts": distances(descriptors["vectors"], descriptors["vectors"]), "step": STEP}
+def compare(a: Record, b: Record) -> np.ndarray:
+    """The `paper` model's one label-free part: the distances."""
+    left = a["vectors"]
+    return distances(left, left if b is a else b["vectors"])[None]
+
+
+def diagonal(a: Record) -> np.ndarray:
+    """Each molecule's distance from itself."""
+    return np.zeros((1, len(a["vectors"])))
 
 
 def _whole(rows: np.ndarray, floor: np.ndarray, step: float, reach: float) -> np.ndarray:

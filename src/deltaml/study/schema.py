@@ -5,9 +5,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from deltaml.levels.calculators import Calculation
+from deltaml.levels.calculators import METHODS, Calculation, program_of
 from deltaml.levels.kinds import Kind
 from deltaml.models import MODELS
 from deltaml.molecules.datasets import DATASETS
@@ -96,6 +105,7 @@ class Pair(NamedTuple):
     label: str
     kind: Kind
     members: dict[str, Level]
+    features: tuple[str, ...]  # the methods whose electronic features `local` sees
 
     @property
     def elementwise(self) -> bool:
@@ -116,10 +126,23 @@ class Study(Section):
         tuple[Annotated[tuple[LevelName, ...], BeforeValidator(_members), Distinct], ...], Listed, Distinct
     ] = Field(((),), min_length=1)
     models: Annotated[tuple[Annotated[str, one_of(MODELS)], ...], Listed, Distinct] = Field(("paper",), min_length=1)
+    features: Annotated[tuple[str, ...], Listed, Distinct] = ()
     sizes: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Listed, Distinct] = ()
     validation: Validation = Validation()
     timeout: PositiveFloat | None = None
     cache: Path = Path("results/.cache")
+
+    @field_validator("features")
+    @classmethod
+    def _give_features(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        """A level's name stands for its method."""
+        levels = info.data.get("levels", {})
+        fast = [name for name, program in METHODS.items() if program.fast]
+        methods = tuple((levels[name].compute if name in levels else None) or name.lower() for name in names)
+        for name, method in zip(names, methods, strict=True):
+            if method not in fast and "levels" in info.data:
+                raise ValueError(f"`{name}` gives no electronic features. {nearest(name, fast)}")
+        return methods
 
     @cached_property
     def declared(self) -> dict[str, Level]:
@@ -147,16 +170,38 @@ class Study(Section):
                 members = {name: self.declared[name].following(goal) for name in names}
                 intensive = {level.own_kind() == "intensive" for level in (goal, *members.values())}
                 if target not in names and len(intensive) == 1:
-                    pairs.append(Pair(target, "+".join(names) or "none", goal.own_kind(), members))
+                    pairs.append(
+                        Pair(target, "+".join(names) or "none", goal.own_kind(), members, self._methods(names))
+                    )
         return pairs
+
+    def _methods(self, baselines: tuple[str, ...]) -> tuple[str, ...]:
+        """Of the baselines and `features`, the first method of each program that gives electronic features."""
+        methods = [*(self.declared[name].compute for name in baselines), *self.features]
+        fast = {program_of(method).name: method for method in methods[::-1] if method and program_of(method).fast}
+        return tuple(sorted(fast.values()))
 
     def calculation(self, level: Level) -> Calculation:
         """What a computed level asks of its calculator."""
         geometry = level.geometry or self.geometry
         return Calculation(str(level.compute), level.property or "energy", geometry, self.timeout, level.options())
 
+    def features_from(self, method: str) -> Calculation:
+        """The run that gives a method's electronic features, at the geometry of the descriptors."""
+        return Calculation(method, "energy", self.geometry, self.timeout)
+
     @cached_property
     def calculations(self) -> dict[Calculation, str]:
         """Every single-point calculation that the study needs, with the name of a level that asks for it."""
         levels = [*self.columns.items(), *(member for pair in self.pairs for member in pair.members.items())]
-        return {self.calculation(level): name for name, level in levels if level.compute}
+        featured = {self.features_from(method): method for _, methods in self.described for method in methods}
+        return featured | {self.calculation(level): name for name, level in levels if level.compute}
+
+    def description(self, model: str, pair: Pair) -> tuple[str, tuple[str, ...]]:
+        """What a set of descriptors and kernels is for: a model, and the methods whose features it sees."""
+        return model, pair.features if MODELS[model].electronic else ()
+
+    @cached_property
+    def described(self) -> list[tuple[str, tuple[str, ...]]]:
+        """Every `description` that the study's fits need."""
+        return list(dict.fromkeys(self.description(model, pair) for model in self.models for pair in self.pairs))

@@ -5,14 +5,19 @@ A calculator is a module with `run(molecule, calculation)`, which returns named 
 `check(method, options)`, which raises ValueError for bad ones when the study is read.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from typing import Any, Literal
 
+import numpy as np
+
 from deltaml.cache import digest
 
 Task = Literal["energy", "gap", "relax"]
+Electronic = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
+"""For each program that gives features, its arrays for each molecule."""
 
 
 class Failure(Exception):
@@ -31,6 +36,10 @@ class Program:
     options: dict[str, Any] = field(default_factory=dict)  # the level keys that it takes, with their defaults
     fast: bool = False  # whether it relaxes, and gives electronic features
     revision: int = 1
+
+    @property
+    def name(self) -> str:
+        return self.module.rpartition(".")[2]
 
 
 def _pyscf(seconds: float) -> Program:

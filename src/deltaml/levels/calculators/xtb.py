@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from tblite.exceptions import TBLiteRuntimeError, TBLiteValueError
-from tblite.interface import Calculator
+from tblite.interface import Calculator, Result
 
 from deltaml.levels.calculators import Calculation, Failure
 from deltaml.molecules.molecule import Molecule
@@ -22,6 +22,7 @@ ATOMIC = (
 # fmt: on
 
 _LARGEST_FORCE = 1e-4  # hartree/bohr
+_SMEARING = 0.02  # hartree; keeps a response finite where the gap closes
 
 
 def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
@@ -34,23 +35,45 @@ def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
             return {"positions": _relaxed(_surface(calculator), positions) * BOHR}
         calculator.add("bond-orders")
         calculator.add("xtbml")
+        calculator.set("save-integrals", 1)
         result = calculator.singlepoint()
     except (TBLiteRuntimeError, TBLiteValueError) as error:
         raise Failure(" ".join(str(error).split())) from None
     levels = result.get("orbital-energies") * HARTREE
     occupied = (round(result.get("orbital-occupations").sum()) + molecule.multiplicity - 1) // 2
-    has_gap = 0 < occupied < len(levels)
-    if calculation.task == "gap" and not has_gap:
+    if calculation.task == "gap" and not 0 < occupied < len(levels):
         raise Failure("no occupied or no empty orbital")
-    frontier = levels[occupied - 1 : occupied + 1] if has_gap else np.zeros(2)
+    value = levels[occupied] - levels[occupied - 1] if calculation.task == "gap" else result.get("energy") * HARTREE
     features, size = result.get("post-processing-dict"), len(molecule.numbers)
     return {
-        "value": np.array(frontier[1] - frontier[0] if calculation.task == "gap" else result.get("energy") * HARTREE),
+        "value": np.array(value),
         "charges": result.get("charges").astype(np.float32),
         "bond_orders": result.get("bond-orders").reshape(size, size, -1).sum(axis=2).astype(np.float32),
         "atomic": np.nan_to_num([features.get(name, np.zeros(size)) for name in ATOMIC]).T.astype(np.float32),
-        "frontier": frontier,
+        "gradient": (result.get("gradient") * (HARTREE / BOHR)).astype(np.float32),
+        **_between_atoms(result, np.eye(size)[calculator.get("shell-map")[calculator.get("orbital-map")]]),
     }
+
+
+def _between_atoms(result: Result, owners: np.ndarray) -> dict[str, np.ndarray]:
+    """Band energies P∘H⁰ and overlap populations P∘S by pair of atoms, and atom-atom polarisabilities.
+
+    The last are Σ_{i<a} (f_i − f_a) q_ia(A) q_ia(B) / (ε_a − ε_i + δ), over Löwdin transition charges q.
+    """
+    density, overlap = result.get("density-matrix"), result.get("overlap-matrix")
+    levels, filled = result.get("orbital-energies"), result.get("orbital-occupations")
+    values, vectors = np.linalg.eigh(overlap)
+    orbitals = (vectors * np.sqrt(values.clip(0))) @ vectors.T @ result.get("orbital-coefficients")
+    below, above = filled > 1e-6, filled < 2 - 1e-6
+    weights = (filled[below, None] - filled[above]).clip(0) / (np.abs(levels[above] - levels[below, None]) + _SMEARING)
+    moved = np.array([orbitals[own][:, below].T @ orbitals[own][:, above] for own in owners.T > 0])
+    moved = (moved * np.sqrt(weights)).reshape(len(moved), -1)
+    matrices = {
+        "band_energies": owners.T @ (density * result.get("hamiltonian-matrix")) @ owners,
+        "overlaps": owners.T @ (density * overlap) @ owners,
+        "polarisabilities": moved @ moved.T,
+    }
+    return {name: matrix.astype(np.float32) for name, matrix in matrices.items()}
 
 
 def _surface(calculator: Calculator) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:

@@ -1,0 +1,1 @@
+"""From a study to a tool: a model trained on all labels, its file, and predictions for new molecules."""
