@@ -8,10 +8,8 @@ from deltaml.publish import publish
 
 def main(snakemake: Any) -> None:
     with running(snakemake) as job:
-        top, staged = job.plan.folder, job.needed
-        job.written = publish(
-            {staged["report"]: top, staged["tables"]: top / "tables", staged["figures"]: top / "figures"}
-        )
+        homes = {"report": ".", "figures": "figures"}
+        job.written = publish({path: job.plan.folder / homes.get(rule, "tables") for rule, path in job.needed.items()})
 
 
 if __name__ == "__main__":

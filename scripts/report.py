@@ -9,7 +9,7 @@ from deltaml.report import render
 
 def main(snakemake: Any) -> None:
     with running(snakemake) as job:
-        page = render(job.pipeline.levels, job.pipeline.splits["grouping"], job.needed["tables"], job.needed["figures"])
+        page = render(job.pipeline.levels, job.pipeline.splits["grouping"], job.needed.values())
         hdf.replace(job.folder / "report.html", page.encode())
 
 

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from deltaml import hdf
 from deltaml.jobs import running
-from deltaml.tables import all_tables, as_csv
+from deltaml.tables import all_tables, write_tables
 
 
 def main(snakemake: Any) -> None:
     with running(snakemake) as job:
-        for name, table in all_tables(job.pipeline).items():
-            hdf.replace(job.folder / f"{name}.csv", as_csv(table).encode())
+        write_tables(all_tables(job.pipeline), job.folder)
 
 
 if __name__ == "__main__":

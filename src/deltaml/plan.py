@@ -88,6 +88,9 @@ class Plan:
 
 def check_supply(levels: Levels) -> None:
     """Refuse sizes that the molecules cannot supply, even if no calculation fails."""
+    screen = levels.study.screen
+    if screen and (screen.train or 10) > len(levels.used):
+        raise Refusal(f"screen: {screen.train or 10} labels are needed, but only {len(levels.used)} molecules have one")
     if levels.study.sizes:
         check_sizes(split_used(levels), levels.study.sizes)
         if len(levels.molecules) > _MOST_MOLECULES:
@@ -150,9 +153,8 @@ def _add_jobs(plan: Plan, levels: Levels) -> None:
     computed = [receipt for calculation in study.calculations for receipt in chunks(calculation)]
     settings = study.model_dump(exclude={"unit"})
     splits = plan.add("splits", "splits", [molecules, *geometries, *computed], (settings, code_version("**/*.py")))
-    fits = []
+    fits, kernels = [], []
     if study.sizes:
-        kernels = []
         for model, methods in study.described:
             version, threads = MODELS[model].version, _MOST_THREADS if count > 2500 else 1
             needs = [*geometries, *(receipt for method in methods for receipt in chunks(study.features_from(method)))]
@@ -170,5 +172,10 @@ def _add_jobs(plan: Plan, levels: Levels) -> None:
             fits.append(plan.add("fits", f"fold{fold}", [splits, *kernels], None, threads, fold=fold))
     tables = plan.add("tables", "tables", [splits, *fits], study.unit)
     figures = plan.add("figures", "figures", [tables], None)
-    report = plan.add("report", "report", [tables, figures], file_digest(ROOT / "workflow/report.html.j2"))
-    plan.add("publish", "publish", [tables, figures, report], None)
+    shown = [tables, figures]
+    if study.screen:
+        shown.append(
+            plan.add("screen", "screen", [splits, *kernels], study.unit, _MOST_THREADS, size=study.screen.train)
+        )
+    report = plan.add("report", "report", shown, file_digest(ROOT / "workflow/report.html.j2"))
+    plan.add("publish", "publish", [*shown, report], None)

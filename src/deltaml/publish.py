@@ -5,7 +5,7 @@ from pathlib import Path
 
 from deltaml import hdf
 
-_TABLES = ("molecules", "splits", "fits", "predictions", "learning_curves", "shifts")
+_TABLES = ("molecules", "splits", "fits", "predictions", "learning_curves", "shifts", "routes", "dropped")
 _FIGURES = ("learning_curves", "parity", "errors")
 
 

@@ -2,6 +2,7 @@
 
 import base64
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from deltaml.levels.values import Levels
@@ -9,11 +10,11 @@ from deltaml.shipped import ROOT
 from deltaml.tables import read_table
 
 
-def render(levels: Levels, grouping: str, tables: Path, figures: Path) -> str:
-    """The report's HTML. Every piece of the user's text is escaped."""
+def render(levels: Levels, grouping: str, folders: Iterable[Path]) -> str:
+    """The report's HTML, from the tables and figures in `folders`. Every piece of the user's text is escaped."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    study = levels.study
+    study, files = levels.study, {path.name: path for folder in folders for path in folder.glob("*")}
     environment = Environment(loader=FileSystemLoader(ROOT / "workflow"), autoescape=True, undefined=StrictUndefined)
     environment.filters["figure"] = _figure
     return environment.get_template("report.html.j2").render(
@@ -21,9 +22,11 @@ def render(levels: Levels, grouping: str, tables: Path, figures: Path) -> str:
         grouping=grouping,
         statuses=Counter(levels.status),
         notes=levels.notes,
-        curves=read_table(tables / "learning_curves.csv"),
-        shifts=read_table(tables / "shifts.csv"),
-        images={path.stem: base64.b64encode(path.read_bytes()).decode() for path in figures.glob("*.png")},
+        read=lambda name: read_table(files[f"{name}.csv"]) if f"{name}.csv" in files else [],
+        answer=answer,
+        images={
+            path.stem: base64.b64encode(path.read_bytes()).decode() for path in files.values() if path.suffix == ".png"
+        },
     )
 
 
@@ -45,7 +48,28 @@ def closing_lines(folder: Path, unit: str) -> str:
         ]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines += [f"{title} ({unit})", *("  ".join(map(str.rjust, row, widths)) for row in cells)]
+    lines += answer(read_table(folder / "tables/routes.csv"), unit)
+    if (folder / "tables/screening.csv").exists():
+        lines.append(f"Screened molecules, lowest first: {folder / 'tables/screening.csv'}")
+        recall = read_table(folder / "tables/screening_recall.csv")
+        lines += [f"  found {row['found']} of the true top {row['top']}" for row in recall]
     return "\n".join([*lines, f"Report: {(folder / 'report.html').absolute()}"])
+
+
+def answer(routes: list[dict[str, str]], unit: str) -> list[str]:
+    """For each target, a sentence on its best route."""
+    sentences = {}
+    for row in routes:
+        opening = f"{row['target']} within {float(row['goal']):.3g} {unit}:"
+        sentences.setdefault(row["target"], f"{opening} no learning curve is on course to reach it.")
+        if row["best"] == "True":
+            start = "learning directly" if row["baseline"] == "none" else f"from {row['baseline']}"
+            count = {"at most": "at most {:,} labels", "extrapolated": "about {:,} labels (extrapolated)"}
+            labels = count.get(row["basis"], "{:,} labels (read from the curve)").format(int(row["labels"]))
+            route = f"{row['model']}, {start}, needs {labels}" if row["model"] else "compute every molecule"
+            cost = f" That is the cheapest route, at a cost of {float(row['cost']):,.4g}." if row["cost"] else ""
+            sentences[row["target"]] = f"{opening} {route}.{cost}"
+    return list(sentences.values())
 
 
 def _figure(cell: str | float) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from deltaml import hdf, routes
 from deltaml.fits.splits import members
 from deltaml.fits.task import fit_shift
 from deltaml.levels.values import Levels
@@ -29,6 +30,7 @@ def all_tables(pipeline: Pipeline) -> dict[str, Table]:
         for result in pipeline.fits(fold):
             by_curve[result.pair.target, result.pair.label, result.model, result.size].append(result)
     levels, unit = pipeline.levels, ENERGY[pipeline.study.unit]
+    curves = list(_curves(by_curve, unit))
     return {
         "molecules": molecules_table(levels),
         "dropped": [("id", "place", "cause"), *levels.notes],
@@ -41,7 +43,8 @@ def all_tables(pipeline: Pipeline) -> dict[str, Table]:
             (*CURVE, "fold", "id", "reference", "predicted", "baseline_value"),
             *_predictions(by_curve, levels.inputs["ids"], unit),
         ],
-        "learning_curves": [(*CURVE, "mae", "mae_std", "rmse", "r2", "count"), *_curves(by_curve, unit)],
+        "learning_curves": [(*CURVE, "mae", "mae_std", "rmse", "r2", "count"), *curves],
+        "routes": [routes.HEADER, *routes.routes(pipeline.study, curves)],
         "shifts": [
             ("baseline", "target", "shift", "shift_se", "mae_raw", "mae_shifted", "count"),
             *_shifts(pipeline, unit),
@@ -65,6 +68,12 @@ def as_csv(table: Iterable[Sequence[Any]]) -> str:
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows([_cell(value) for value in row] for row in table)
     return out.getvalue()
+
+
+def write_tables(tables: dict[str, Table], folder: Path) -> None:
+    """Write each table as a CSV file of its name."""
+    for name, table in tables.items():
+        hdf.replace(folder / f"{name}.csv", as_csv(table).encode())
 
 
 def read_table(path: Path) -> list[dict[str, str]]:

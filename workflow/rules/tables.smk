@@ -8,3 +8,16 @@ rule tables:
         plan.log("tables"),
     script:
         "../../scripts/tables.py"
+
+
+rule screen:
+    """The molecules outside one training set, ranked by their predictions."""
+    input:
+        needs("screen"),
+    output:
+        plan.receipt("screen"),
+    log:
+        plan.log("screen"),
+    threads: cores("screen")
+    script:
+        "../../scripts/screen.py"

@@ -15,12 +15,14 @@ from deltaml.errors import Refusal
 from deltaml.molecules.datasets import DATASETS
 from deltaml.study.fields import Section, nearest
 from deltaml.study.level import Level, Source
-from deltaml.study.schema import Molecules, Study, Validation
+from deltaml.study.schema import Goal, Molecules, Screen, Study, Validation
 from deltaml.text import decode
 
 _SECTIONS: dict[tuple[str, int], type[Section]] = {
     ("molecules", 2): Molecules,
     ("validation", 2): Validation,
+    ("goal", 2): Goal,
+    ("screen", 2): Screen,
     ("levels", 3): Level,
 }
 # Text pasted from a web page has no-break spaces where YAML needs plain ones. Between words, as in a path, they stay.
@@ -108,6 +110,9 @@ def _described(error: ValidationError) -> Iterator[str]:
 
 def _unpaired(study: Study) -> Iterator[str]:
     remedy = "a level is not its own baseline, and an intensive level goes only with intensive ones"
+    priced = dict.fromkeys(name for pair in study.pairs for name in (pair.target, *pair.members))
+    if study.goal.costs and (unpriced := [name for name in priced if name not in study.goal.costs]):
+        yield f"goal.costs: give a cost for `{'`, `'.join(unpriced)}` too"
     for target in study.targets:
         if all(pair.target != target for pair in study.pairs):
             yield f"targets: no baseline can be compared with `{target}`: {remedy}"

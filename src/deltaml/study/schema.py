@@ -9,6 +9,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
     ValidationInfo,
@@ -22,6 +23,7 @@ from deltaml.models import MODELS
 from deltaml.molecules.datasets import DATASETS
 from deltaml.study.fields import Distinct, Geometry, Listed, Located, Section, Unit, nearest, one_of
 from deltaml.study.level import Level, Source
+from deltaml.units import ENERGY
 
 
 def _folder_name(name: str) -> str:
@@ -98,6 +100,20 @@ class Validation(Section):
         return 1 if self.larger_than else self.outer
 
 
+class Goal(Section):
+    """The `error` to reach, in the study's unit, what one value of each level `costs`, and the `molecules` wanted."""
+
+    error: PositiveFloat | None = None
+    costs: dict[LevelName, NonNegativeFloat] = Field(default={})
+    molecules: PositiveInt = 10_000
+
+
+class Screen(Section):
+    """How many labelled molecules to `train` on, before ranking all others."""
+
+    train: Annotated[int, Field(ge=10)] | None = None
+
+
 class Pair(NamedTuple):
     """A target with one entry of `baselines`, whose `members` follow it."""
 
@@ -129,6 +145,8 @@ class Study(Section):
     features: Annotated[tuple[str, ...], Listed, Distinct] = ()
     sizes: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Listed, Distinct] = ()
     validation: Validation = Validation()
+    goal: Goal = Goal()
+    screen: Screen | None = None
     timeout: PositiveFloat | None = None
     cache: Path = Path("results/.cache")
 
@@ -143,6 +161,11 @@ class Study(Section):
             if method not in fast and "levels" in info.data:
                 raise ValueError(f"`{name}` gives no electronic features. {nearest(name, fast)}")
         return methods
+
+    @property
+    def goal_error(self) -> float:
+        """In the study's unit. By default it is chemical accuracy, 1 kcal/mol."""
+        return self.goal.error or 1 / ENERGY[self.unit]
 
     @cached_property
     def declared(self) -> dict[str, Level]:

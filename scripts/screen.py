@@ -1,0 +1,16 @@
+"""Train on some molecules, and rank all the others."""
+
+from typing import Any
+
+from deltaml.jobs import running
+from deltaml.prediction.screening import screening_tables
+from deltaml.tables import write_tables
+
+
+def main(snakemake: Any) -> None:
+    with running(snakemake) as job:
+        write_tables(screening_tables(job.pipeline, job.arguments["size"]), job.folder)
+
+
+if __name__ == "__main__":
+    main(globals()["snakemake"])

@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import multivariate_normal
+from support import edit_study, pipeline_of, tables_of, write_study
+
+from deltaml.errors import Refusal
+from deltaml.fits import local
+from deltaml.fits.exact import left_out, root_of, solve
+from deltaml.study.loading import load_study
+
+COMPUTED = {"pm7": {"compute": "pm7"}, "gfn2": {"compute": "gfn2"}}
+
+
+@pytest.fixture
+def tuned(tmp_path):
+    pipeline = pipeline_of(write_study(tmp_path, count=80, models=["local"]))
+    task = pipeline.task(pipeline.study.pairs[-1], np.arange(80))
+    blocks = pipeline.blocks("local", ())
+    prior = local.tune(blocks, task)[0]
+    return prior, blocks, task, prior.covariance(blocks(task.train.places, task.train.places), task.train, task.train)
+
+
+def test_left_out_errors_equal_those_of_fitting_again(tuned):
+    prior, blocks, task, kernel = tuned
+    _, weights, factor = solve(prior, blocks, task)
+    groups, values = np.arange(80) // 3, task.labels - prior.mean(task.train)
+    misses, variances = left_out(root_of(factor), weights, groups)
+    kernel += prior.noise * np.eye(80)
+    for index in range(0, 80, 7):
+        rest = groups != groups[index]
+        pull = np.linalg.solve(kernel[np.ix_(rest, rest)], kernel[rest, index])
+        assert misses[index] == pytest.approx(values[index] - pull @ values[rest], abs=1e-5)
+        assert variances[index] == pytest.approx(kernel[index, index] - pull @ kernel[rest, index], rel=1e-4)
+
+
+def test_tuned_weights_are_likelier_than_tenfold_others(tuned):
+    prior, _, task, kernel = tuned
+    values, kernel = task.labels - prior.mean(task.train), kernel + prior.noise * np.eye(80)
+    likelihoods = [multivariate_normal(cov=kernel * factor).logpdf(values) for factor in (0.1, 1, 10)]
+    assert np.argmax(likelihoods) == 1
+
+
+def test_test_labels_move_no_prediction_of_their_fold(tmp_path):
+    study = write_study(tmp_path, models=["local"], baselines=["low"], sizes=[30])
+    before = tables_of(study)["predictions"]
+    energies = pd.read_csv(tmp_path / "energies.csv")
+    energies.loc[energies["id"].isin(before.query("fold == 0")["id"]), "high"] += 20
+    energies.to_csv(tmp_path / "energies.csv", index=False)
+    moved = (tables_of(study)["predictions"]["predicted"] - before["predicted"]).abs()
+    assert moved[before["fold"] == 0].max() == 0
+    assert moved[before["fold"] != 0].max() > 1
+
+
+def test_local_beats_paper_and_features_help_on_energies_and_gaps(tmp_path):
+    keys = {"molecules": {"dataset": "qm9", "sample": 230}, "levels": COMPUTED, "targets": ["b3lyp_h", "b3lyp_gap"]}
+    keys |= {"baselines": ["none", ["pm7", "gfn2"]], "models": ["paper", "local"], "sizes": [150]}
+    curves = tables_of(write_study(tmp_path, **keys))["learning_curves"].query("size > 0")
+    errors = curves.set_index(["target", "model", "baseline"])["mae"]
+    assert errors["b3lyp_h", "local", "pm7+gfn2"] < 1.3 < errors["b3lyp_h", "local", "none"] < 4.5
+    assert errors["b3lyp_gap", "local", "pm7+gfn2"] < errors["b3lyp_gap", "paper", "pm7+gfn2"] * 0.7
+
+
+@pytest.mark.parametrize("sizes", [[2, 3], [30]])
+def test_an_exact_baseline_and_tiny_sets_give_right_numbers(tmp_path, sizes):
+    same = {"table": "energies.csv", "column": "low"}
+    study = write_study(tmp_path, levels={"low": same, "high": same}, baselines=["low"], models=["local"], sizes=sizes)
+    assert tables_of(study)["learning_curves"]["mae"].max() < 1e-6
+
+
+def test_features_come_from_baselines_and_from_the_study(tmp_path):
+    study = write_study(tmp_path, models=["local"], baselines=["none", "cheap", ["low", "cheap"]])
+    edit_study(study, levels=table_levels() | {"cheap": {"compute": "pm6"}})
+    assert [pair.features for pair in load_study(study).pairs] == [(), ("pm6",), ("pm6",)]
+    edit_study(study, features=["PM7", "gfn2"])
+    assert [pair.features for pair in load_study(study).pairs] == [("gfn2", "pm7"), *[("gfn2", "pm6")] * 2]
+    edit_study(study, features=["low"])
+    with pytest.raises(Refusal, match="`low` gives no electronic features"):
+        load_study(study)
+
+
+def table_levels():
+    return {name: {"table": "energies.csv", "column": name} for name in ("low", "high")}

@@ -1,0 +1,38 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import write_study
+
+from deltaml.errors import Refusal
+from deltaml.routes import labels_needed, routes
+from deltaml.study.loading import load_study
+
+SIZES = (100, 200, 400, 800)
+
+
+@given(st.integers(101, 100_000), st.floats(0.1, 1))
+def test_a_power_law_gives_its_own_crossing(crossing, slope):
+    labels, basis = labels_needed(SIZES, [(size / crossing) ** -slope for size in SIZES], 1)
+    assert labels == crossing
+    assert basis == ("read" if crossing <= 800 else "extrapolated")
+
+
+def test_curves_that_start_below_or_never_arrive():
+    assert labels_needed(SIZES, [0.9, 0.8, 0.7, 0], 1) == (100, "at most")
+    assert labels_needed(SIZES, [3, 2, 2, 2.1], 1) == (None, "not reached")
+    assert labels_needed([100], [3], 1) == (None, "not reached")
+    assert labels_needed(SIZES, [0.9, 2, 1, 0.5], 1) == (400, "read")
+
+
+@pytest.mark.parametrize(("low", "best"), [(0.001, "low"), (0.5, "none")])
+def test_the_cheapest_route_counts_the_baseline_of_every_molecule(tmp_path, low, best):
+    study = load_study(write_study(tmp_path, goal={"costs": {"high": 1, "low": low}, "molecules": 5000}))
+    curves = [("high", name, "paper", n, (at / n) ** 0.5) for name, at in (("none", 700), ("low", 150)) for n in SIZES]
+    rows = routes(study, curves)
+    assert [row[6] for row in rows] == pytest.approx([700, 150 + 5150 * low, 5000])
+    assert [row[1] for row in rows if row[7]] == [best]
+
+
+def test_a_missing_cost_is_refused(tmp_path):
+    with pytest.raises(Refusal, match="cost for `low`"):
+        load_study(write_study(tmp_path, goal={"costs": {"high": 1}}))
