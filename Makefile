@@ -1,13 +1,16 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: study test lint
+.PHONY: study test lint bench
 
 study: .venv/ready
 	$(BIN)/deltaml run config/config.yaml
 
 test: .venv/ready-dev
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+bench: .venv/ready-bench
+	$(BIN)/python benchmarks/speed.py
 
 lint: .venv/ready-dev
 	$(BIN)/ruff check

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltaml.molecules.molecule import Molecule
+from deltaml.units import BOHR
 
 _MOST_ELEMENTS = 6
 
@@ -50,3 +51,46 @@ def fchl_kernel(inputs: Padded, sigma: float) -> np.ndarray:
     from kernelforge.local_kernels import kernel_gaussian_symm
 
     return kernel_gaussian_symm(*inputs, sigma)
+
+
+def qmllib_coulomb(molecules: Sequence[Molecule]) -> np.ndarray:
+    """Sorted Coulomb triangles in bohr, with the off-diagonal doubled so that the 1-norm is the full matrix's."""
+    from qmllib.representations import generate_coulomb_matrix
+
+    size = max(len(molecule.numbers) for molecule in molecules)
+    rows = np.array([generate_coulomb_matrix(m.numbers, m.positions / BOHR, size) for m in molecules])
+    return rows * (2 - np.eye(size))[np.tril_indices(size)]
+
+
+def scripted_fold(
+    vectors: np.ndarray, delta: np.ndarray, train: np.ndarray, inner: np.ndarray, test: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """One outer fold as a chemist would script it, with our starting point and stopping rule: errors, inner MAE."""
+    from qmllib.kernels import laplacian_kernel, laplacian_kernel_symmetric
+    from scipy.linalg import cho_factor, cho_solve
+    from scipy.optimize import minimize
+    from scipy.spatial.distance import pdist
+
+    x, y = vectors[train], delta[train]
+
+    def weights(kernel: np.ndarray, ridge: float, values: np.ndarray) -> np.ndarray:
+        kernel[np.diag_indices(len(values))] += ridge
+        factor = cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+        return cho_solve(factor, values - values.mean(), check_finite=False)
+
+    def error(point: np.ndarray) -> float:
+        kernel = np.ascontiguousarray(laplacian_kernel_symmetric(x, np.exp(point[0])).T)
+        total = 0.0
+        for fold in np.unique(inner):
+            a, b = np.flatnonzero(inner != fold), np.flatnonzero(inner == fold)
+            alpha = weights(kernel[np.ix_(a, a)], np.exp(point[1]), y[a])
+            total += np.abs(kernel[np.ix_(b, a)] @ alpha + y[a].mean() - y[b]).sum()
+        return np.log(total / len(y))
+
+    start = np.log([4 * pdist(x[:300], "cityblock").mean(), 1e-3]) + np.array([(0, 0), (1.2, 0), (0, -3)])
+    best = minimize(
+        error, start[0], method="Nelder-Mead", options={"initial_simplex": start, "xatol": 1, "fatol": 5e-5}
+    )
+    sigma, ridge = np.exp(best.x)
+    alpha = weights(laplacian_kernel_symmetric(x, sigma), ridge, y)
+    return laplacian_kernel(vectors[test], x, sigma) @ alpha + y.mean() - delta[test], float(np.exp(best.fun))

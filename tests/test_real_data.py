@@ -117,3 +117,13 @@ def test_larger_molecules_after_a_short_conversion(tmp_path, shared):
 @pytest.mark.parametrize("path", sorted((CHECKOUT / "config").glob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_studies_are_valid(path):
     assert load_study(path).pairs
+
+
+def test_local_learns_heats_of_formation_of_many_elements(tmp_path, shared):
+    folder = shared / "data/pruned-hof"
+    molecules = {"path": str(folder / "1694prunedHOF_geom_01.xyz.xz"), "ids": "frame", "sample": 250}
+    high = {"table": str(folder / "SI_review_23_12_2020.txt"), "id_column": "Sl", "column": "Expt", "kind": "formation"}
+    keys = {"levels": {"pm7": {"compute": "pm7"}, "gfn2": {"compute": "gfn2"}, "high": high}, "models": ["local"]}
+    tables = tables_of(write_study(tmp_path, molecules=molecules, baselines=[["pm7", "gfn2"]], sizes=[160], **keys))
+    assert tables["predictions"]["predicted"].notna().all()
+    assert learns(tables)

@@ -58,7 +58,7 @@ def closing_lines(folder: Path, unit: str) -> str:
 
 def answer(routes: list[dict[str, str]], unit: str) -> list[str]:
     """For each target, a sentence on its best route."""
-    sentences = {}
+    sentences: dict[str, str] = {}
     for row in routes:
         opening = f"{row['target']} within {float(row['goal']):.3g} {unit}:"
         sentences.setdefault(row["target"], f"{opening} no learning curve is on course to reach it.")

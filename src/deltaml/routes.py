@@ -44,7 +44,8 @@ def routes(study: Study, curves: Iterable[Sequence[Any]]) -> list[Sequence[Any]]
     for target, baseline, model, size, error, *_ in curves:
         if size and np.isfinite(error):
             points[target, baseline, model].append((size, error))
-    pairs, found = {(pair.target, pair.label): pair for pair in study.pairs}, defaultdict(list)
+    pairs = {(pair.target, pair.label): pair for pair in study.pairs}
+    found: dict[str, list[tuple[tuple, list]]] = defaultdict(list)
     for (target, baseline, model), curve in points.items():
         sizes, errors = zip(*sorted(curve), strict=True)
         labels, basis = labels_needed(sizes, errors, study.goal_error)

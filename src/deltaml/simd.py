@@ -10,13 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, njit, types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import models, overload, register_model
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 16 if "+avx512f" in _FEATURES else 8
+LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
 
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic  # callers do not pass the typing context
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
@@ -112,16 +113,42 @@ def sqrt(_: Any, vector: Any) -> Any:
     return _VECTOR(_VECTOR), generate
 
 
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _FLOATS])
+        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
+        return builder.call(reduce, [ir.FloatType()(0), *values], fastmath=("reassoc",))
+
+    return types.float32(_VECTOR), generate
+
+
 @njit(forceinline=True)
 def exp(x: Any) -> Any:
     """eˣ for x ≤ 0, within 2 parts in 10⁷. It stays above e⁻⁴⁰, so that products never turn subnormal and slow."""
+    power, rest = _reduced(x)
+    return power * rest + power
+
+
+@njit(forceinline=True)
+def expm1(x: Any) -> Any:
+    """eˣ − 1 for x ≤ 0, as precise."""
+    power, rest = _reduced(x)
+    return power * rest + (power - 1.0)
+
+
+@njit(forceinline=True)
+def _reduced(x: Any) -> Any:
+    """2ⁿ and eʳ − 1, where x = n ln 2 + r."""
     x = maximum(x, -40.0)
     magic = 1.5 * 2**23 + 127  # adding it rounds to a whole number, and leaves a biased exponent in the low bits
     biased = x * 1.4426950408889634 + magic
     whole = biased - magic
     r = x - whole * 0.693359375 + whole * 2.1219444005469057e-4
     series = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040)))
-    return (1.0 + r * (1.0 + r * (0.5 + r * (1 / 6 + r * series)))) * _exponent(biased, biased)
+    return _exponent(biased, biased), r * (1.0 + r * (0.5 + r * (1 / 6 + r * series)))
 
 
 @njit(forceinline=True)

@@ -47,9 +47,11 @@ def cholesky(matrix: np.ndarray, noise: float) -> np.ndarray:
 
 def inverse_of(factor: np.ndarray) -> np.ndarray:
     """The whole inverse of the matrix that has this lower Cholesky factor."""
-    lower = lapack.dpotri(factor, lower=True)[0]
-    inverse = lower + lower.T
-    inverse[np.diag_indices(len(inverse))] /= 2
+    inverse = lapack.dpotri(factor, lower=True)[0].T
+    for start in range(0, len(inverse), 64):
+        rows = slice(start, start + 64)
+        inverse[rows, rows] += np.triu(inverse[rows, rows], 1).T
+        inverse[start + 64 :, rows] = inverse[rows, start + 64 :].T
     return inverse
 
 

@@ -112,9 +112,7 @@ def _likeliest(
         inverse = inverse_of(factor)
         best = loss, logs, noise, factor, alpha
         moved = weights[:, None] * np.vstack([parts @ alpha + floors[:, None] * alpha, alpha])
-        traces = np.append(
-            parts.reshape(len(parts), -1) @ inverse.ravel("K") + floors * inverse.trace(), inverse.trace()
-        )
+        traces = np.append(parts.reshape(len(parts), -1) @ inverse.ravel() + floors * inverse.trace(), inverse.trace())
         slope = (weights * traces - moved @ alpha) / 2 + pull
         step = -np.linalg.solve(moved @ inverse @ moved.T / 2 + np.linalg.inv(leeway) + np.diag(slope.clip(0)), slope)
         if -slope @ step < 0.1:

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import LinAlgError
 from scipy.optimize import minimize
 
 from deltaml.fits import task as base
+from deltaml.fits.crossed import Crossed
 from deltaml.fits.splits import inner_folds
 from deltaml.fits.task import Rows, Task, fit_shift
 from deltaml.kernels.blocks import Blocks
 from deltaml.kernels.manhattan import STEP
+
+_WARM_FROM = 1200  # above this size, the search starts from the optimum on the first quarter
 
 
 @dataclass(frozen=True)
@@ -28,32 +31,35 @@ class Prior(base.Prior):
 
 
 def tune(blocks: Blocks, task: Task) -> tuple[Prior, dict[str, Any]]:
-    """Tune σ and λ by Nelder-Mead on the inner cross-validated MAE."""
-    train = task.train
-    distances = blocks(train.places, train.places)[0] * STEP
+    """Choose σ and λ by Nelder-Mead on the inner cross-validated MAE."""
     folds = inner_folds(task.groups, task.inner)
-    parts = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1)]
-    residuals = [task.labels - fit_shift(train.take(a), task.labels[a], task.elementwise).mean(train) for a, _ in parts]
-
-    def solve(kernel: np.ndarray, ridge: float, values: np.ndarray) -> np.ndarray:
-        return cho_solve(cho_factor(kernel + ridge * np.eye(len(values))), values)
+    order = np.argsort(folds, kind="stable")
+    folds, dealt = folds[order], task.take(order)
+    others = [dealt.take(folds != fold) for fold in np.unique(folds)]
+    values = np.array([dealt.labels - fit_shift(t.train, t.labels, t.elementwise).mean(dealt.train) for t in others])
+    judged = np.isfinite(values).all(axis=0)  # an inner fold may leave an element's offset open
+    distances = blocks(dealt.train.places, dealt.train.places)[0]
+    edges = np.searchsorted(folds, [*np.unique(folds), task.inner])
+    crossed = Crossed(distances, STEP, edges, np.nan_to_num(values))
 
     def error(point: np.ndarray) -> float:
-        sigma, ridge = np.exp(point)
-        kernel = np.exp(-distances / sigma)
-        misses = [
-            kernel[np.ix_(b, a)] @ solve(kernel[np.ix_(a, a)], ridge, y[a]) - y[b]
-            for (a, b), y in zip(parts, residuals, strict=True)
-        ]
-        return float(np.log(np.nanmean(np.abs(np.concatenate([*misses, [0]]))) + 1e-12))
+        try:
+            return float(np.log(np.abs(crossed.errors(*np.exp(point))[judged]).sum() / max(judged.sum(), 1) + 1e-12))
+        except LinAlgError:
+            return 1e3
 
-    scale = float(distances.mean()) or 1.0
+    scale = float(distances[:: 1 + len(folds) // 500].mean()) * STEP or 1.0
     bounds = np.log([(scale / 100, scale * 1e4), (1e-10, 1e3)])
-    start = np.log([4 * scale, 1e-3]) + np.array([(0, 0), (1.2, 0), (0, -3)])
-    options = {"initial_simplex": start, "xatol": 1, "fatol": 1e-4}
+    sigma, ridge, stride = 4 * scale, 1e-3, 1.0
+    if len(folds) > _WARM_FROM:  # but not so far out on a plateau that the way back is hidden
+        warm = tune(blocks, task.take(slice(len(folds) // 4)))[0]
+        sigma, stride = float(np.clip(warm.sigma, scale / 10, 30 * scale)), 0.5
+        ridge = float(np.clip(warm.noise * warm.sigma / sigma, 1e-3 * scale / sigma, 10))
+    start = np.log([sigma, ridge]) + np.array([(0, 0), (1.2 * stride, 0), (0, -3 * stride)])
+    options = {"initial_simplex": start, "xatol": 1, "fatol": 5e-5}
     best = minimize(error, start[0], method="Nelder-Mead", bounds=bounds, options=options)
     sigma, ridge = np.exp(best.x)
     on_bound = bool(np.any(np.abs(bounds - best.x[:, None]) < 0.05))
-    shift = fit_shift(train, task.labels, task.elementwise)
+    shift = fit_shift(task.train, task.labels, task.elementwise)
     details = {"sigma": sigma, "inner_mae": np.exp(best.fun), "on_bound": on_bound}
     return Prior(shift.shift, shift.offsets, shift.known, ridge, sigma), details

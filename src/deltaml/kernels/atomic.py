@@ -62,7 +62,7 @@ def _by_element(descriptors: Record) -> dict[int, Sequence[np.ndarray]]:
     """Each element's atoms, and their molecules."""
     numbers, offsets = descriptors["numbers"], descriptors["offsets"]
     owners = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    return {z: (np.flatnonzero(numbers == z), owners[numbers == z]) for z in np.flatnonzero(np.bincount(numbers))}
+    return {int(z): (np.flatnonzero(numbers == z), owners[numbers == z]) for z in np.flatnonzero(np.bincount(numbers))}
 
 
 @njit(forceinline=True)

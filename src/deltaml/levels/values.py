@@ -115,7 +115,7 @@ class Levels:
                     cause = f"no free atom for `{name}`" if level.compute else f"no value for the baseline `{name}`"
                     for index in np.flatnonzero(np.isnan(values) & ~self.unlabelled).tolist():
                         drops.setdefault(index, ("", cause))
-                if pair.kind in ("formation", "intensive") and level.reaches(pair.kind) == pair.kind:
+                if pair.kind in ("formation", "intensive") and level.native_kind() == pair.kind:
                     check_scale(target, values, (pair.target, name))
         return dict(sorted(drops.items()))
 
