@@ -169,7 +169,7 @@ def local_kernel(who: str) -> Entry:
         def blocks(a: np.ndarray, b: np.ndarray) -> np.ndarray:
             return parts[:, a][:, :, b]
 
-        prior, weights, _ = exact.solve(tune(blocks, train)[0], blocks, train)
+        prior, weights, _ = exact.solve(tune(blocks, train, 1600)[0], blocks, train)
         return np.abs(exact.predict(prior, blocks, train.train, weights, test.train) - test.labels).mean()
 
     def peer_error(kernel: np.ndarray) -> float:

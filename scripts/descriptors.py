@@ -1,4 +1,4 @@
-"""Describe every molecule for one model."""
+"""Describe a chunk of molecules for one model."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from deltaml.jobs import running
 
 def main(snakemake: Any) -> None:
     with running(snakemake) as job:
-        job.pipeline.descriptors(job.arguments["model"], tuple(job.arguments["methods"]))
+        job.pipeline.chunk(job.arguments["model"], tuple(job.arguments["methods"]), job.arguments["start"])
 
 
 if __name__ == "__main__":

@@ -52,14 +52,14 @@ def _run(options: argparse.Namespace) -> None:
 def _check(options: argparse.Namespace) -> None:
     from deltaml.inputs import read_inputs
     from deltaml.levels.values import Levels
-    from deltaml.plan import check_supply
+    from deltaml.planner import estimate, planned
     from deltaml.study.loading import load_study
     from deltaml.tables import as_csv, molecules_table
 
     study = load_study(options.study, to_run=False)
     levels = Levels(study, read_inputs(study))
     print(levels.summary(), file=sys.stderr)
-    check_supply(levels)
+    print(estimate(planned(levels, "")), file=sys.stderr)
     if options.csv:
         sys.stdout.buffer.write(as_csv(molecules_table(levels)).encode())
 

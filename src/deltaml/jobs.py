@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
 from time import perf_counter
 from typing import Any
 
@@ -15,6 +16,8 @@ from deltaml.plan import current
 from deltaml.receipts import write_receipt
 
 log = logging.getLogger(__name__)
+
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 class Running:
@@ -54,4 +57,7 @@ def running(snakemake: Any) -> Iterator[Running]:
     except Exception:
         log.exception("failed")
         raise
-    log.info("finished in %.1f s", perf_counter() - started)
+    own, workers = (getrusage(who) for who in (RUSAGE_SELF, RUSAGE_CHILDREN))
+    busy = sum(used.ru_utime + used.ru_stime for used in (own, workers))
+    peak = (own.ru_maxrss + workers.ru_maxrss * snakemake.threads * ("calculation" in job.arguments)) * _RSS_UNIT
+    log.info("finished in %.1f s, with %.1f core-seconds and %.0f MB", perf_counter() - started, busy, peak / 1e6)

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from deltaml.errors import Refusal
-from deltaml.plan import PLAN_VARIABLE, Plan, current, prepare
+from deltaml.plan import PLAN_VARIABLE, Plan, current
+from deltaml.planner import prepare
 from deltaml.report import closing_lines
 from deltaml.shipped import ROOT
 from deltaml.threads import granted

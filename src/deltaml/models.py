@@ -13,15 +13,19 @@ _STAGES = ("descriptors", "kernels", "fits")
 class Model:
     """The modules of a model's stages, by name, so that a job imports only what it runs.
 
-    `descriptors` has `basis_of(molecules, electronic)`, `describe(molecules, electronic, basis)` and
-    `take(descriptors, chosen)`. `kernels` has `compare(a, b)`, of shape (parts, n, m), and `diagonal(a)`. Neither
-    sees a label. `fits` has a `Prior`, and `tune(blocks, task)`, which gives one and the fit's columns of `fits.csv`.
+    `descriptors` has `basis_of(molecules, electronic)`, `describe(molecules, electronic, basis)`,
+    `take(descriptors, chosen)` and `join(chunks)`. `kernels` has `compare(a, b)`, of shape (parts, n, m), and
+    `diagonal(a)`. Neither sees a label.
+    `fits` has a `Prior`, and `tune(blocks, task, most)`, which judges settings on the first `most`
+    molecules, and gives a prior and the fit's columns of `fits.csv`.
     """
 
     descriptors: str
     kernels: str
     fits: str
     entry_bytes: int  # of `compare`, for one pair of molecules
+    tuning_bytes: int  # of `tune`, likewise
+    most_tuned: int  # molecules
     electronic: bool = False  # whether it takes electronic features
 
     def stage(self, name: str) -> ModuleType:
@@ -35,6 +39,6 @@ class Model:
 
 
 MODELS = {
-    "paper": Model("coulomb", "manhattan", "paper", 4),
-    "local": Model("local", "atomic", "local", 24, electronic=True),
+    "paper": Model("coulomb", "manhattan", "paper", 4, 34, 10_000),
+    "local": Model("local", "atomic", "local", 24, 72, 2000, electronic=True),
 }

@@ -8,6 +8,7 @@ import numpy as np
 
 from deltaml.cache import Cache, code_version, digest
 from deltaml.errors import Refusal
+from deltaml.fits.budget import budget
 from deltaml.fits.splits import check_sizes, members, split
 from deltaml.fits.task import Fit, Rows, Task, fit_shift
 from deltaml.hdf import Record
@@ -23,6 +24,7 @@ from deltaml.study.schema import Pair, Study
 if TYPE_CHECKING:
     from deltaml.kernels.blocks import Blocks
 
+CHUNK = 32_768
 TILE = 2048
 _MOST_STORED = 2**31  # bytes of one model's tiles
 
@@ -67,6 +69,7 @@ class Pipeline:
         self.calculate = partial(calculate, self.cache)
         self.levels = Levels(study, stored_inputs(study, self.cache, inputs_key), self.calculate)
         self._records: dict[str, Record] = {}
+        self._sources: dict[tuple[str, ...], str] = {}
 
     @cached_property
     def geometries(self) -> list[Molecule]:
@@ -84,13 +87,22 @@ class Pipeline:
         key = digest(self._key(model, methods, "descriptors"), "basis")
         return self._get("descriptors", key, lambda: MODELS[model].stage("descriptors").basis_of(*self._seen(methods)))
 
-    def descriptors(self, model: str, methods: tuple[str, ...]) -> Record:
-        """The model's descriptors of every molecule."""
+    def chunk(self, model: str, methods: tuple[str, ...], start: int) -> Record:
+        """The model's descriptors of the `CHUNK` molecules from `start`."""
 
         def build() -> Record:
-            return MODELS[model].stage("descriptors").describe(*self._seen(methods), self.basis(model, methods))
+            seen = self._seen(methods, slice(start, start + CHUNK))
+            return MODELS[model].stage("descriptors").describe(*seen, self.basis(model, methods))
 
-        return self._get("descriptors", self._key(model, methods, "descriptors"), build)
+        return self.cache.get("descriptors", digest(self._key(model, methods, "descriptors"), start), build)
+
+    def descriptors(self, model: str, methods: tuple[str, ...]) -> Record:
+        """The model's descriptors of every molecule."""
+        key = self._key(model, methods, "descriptors")
+        if key not in self._records:
+            chunks = [self.chunk(model, methods, start) for start in range(0, len(self.levels.molecules), CHUNK)]
+            self._records[key] = MODELS[model].stage("descriptors").join(chunks)
+        return self._records[key]
 
     def tile(self, model: str, methods: tuple[str, ...], row: int, column: int) -> np.ndarray:
         """The model's label-free matrices between two runs of `TILE` molecules."""
@@ -149,24 +161,24 @@ class Pipeline:
 
     def _fit(self, model: str, methods: tuple[str, ...], task: Task, test: Rows) -> Fit:
         def build() -> Record:
-            from deltaml.fits.exact import predict, solve
+            from deltaml.fits.exact import predict
+            from deltaml.fits.learning import learn
 
             blocks = self.blocks(model, methods)
-            prior, details = MODELS[model].stage("fits").tune(blocks, task)
-            prior, weights, _ = solve(prior, blocks, task)
-            details |= {"lambda": prior.noise, "solver": "exact"}
+            prior, weights, details = learn(MODELS[model], blocks, task, allowed, self.cache.root)[:3]
             return Fit(predict(prior, blocks, task.train, weights, test), details)._asdict()
 
-        content = (*task.train, task.labels, task.groups, *test, task.inner, task.elementwise, task.intensive)
+        allowed = budget(MODELS[model], len(task.labels), self.study.memory)
+        content = (allowed, *task.train, task.labels, task.groups, *test, task.inner, task.elementwise, task.intensive)
         return Fit(**self.cache.get("fits", digest(self._key(model, methods, "fits"), *content), build))
 
-    def _seen(self, methods: tuple[str, ...]) -> tuple[list[Molecule], Electronic]:
-        """Every molecule with its electronic features. The first that has all stands in for any that lacks some."""
+    def _seen(self, methods: tuple[str, ...], span: slice = slice(None)) -> tuple[list[Molecule], Electronic]:
+        """The molecules with their electronic features. The first that has all stands in for any that lacks some."""
         electronic, molecules = self.electronic(methods), self.geometries
         whole = [all(results[index] for results in electronic.values()) for index in range(len(molecules))]
         if not any(whole):
             usable(self.levels)
-        places = [index if found else whole.index(True) for index, found in enumerate(whole)]
+        places = [index if found else whole.index(True) for index, found in enumerate(whole)][span]
         return [molecules[i] for i in places], {key: [found[i] for i in places] for key, found in electronic.items()}
 
     def _get(self, stage: str, key: str, build: Callable[[], Record]) -> Record:
@@ -174,11 +186,9 @@ class Pipeline:
             self._records[key] = self.cache.get(stage, key, build)
         return self._records[key]
 
-    @cached_property
-    def _geometry_digest(self) -> str:
-        return pack(self.geometries)["digest"]
-
     def _key(self, model: str, methods: tuple[str, ...], stage: str) -> str:
-        runs = [self.study.features_from(method) for method in methods]
-        failures = [np.array([bool(outcome.failure) for outcome in self.levels.outcomes(run)]) for run in runs]
-        return digest(self._geometry_digest, [run.name for run in runs], *failures, MODELS[model].version(stage))
+        if methods not in self._sources:
+            runs = [self.study.features_from(method) for method in methods]
+            failures = [np.array([bool(outcome.failure) for outcome in self.levels.outcomes(run)]) for run in runs]
+            self._sources[methods] = digest(pack(self.geometries)["digest"], [run.name for run in runs], *failures)
+        return digest(self._sources[methods], MODELS[model].version(stage))

@@ -36,7 +36,7 @@ def all_tables(pipeline: Pipeline) -> dict[str, Table]:
         "dropped": [("id", "place", "cause"), *levels.notes],
         "splits": [("fold", "id", "role", "rank", "group"), *_splits(pipeline)],
         "fits": [
-            (*CURVE, "fold", "sigma", "lambda", "inner_mae", "on_bound", "solver", "weights"),
+            (*CURVE, "fold", "sigma", "lambda", "inner_mae", "on_bound", "solver", "tuned_on", "weights"),
             *_fits(by_curve, unit),
         ],
         "predictions": [
@@ -109,7 +109,7 @@ def _fits(by_curve: dict[tuple, list[Result]], unit: float) -> Iterable[Sequence
             if found := result.fit.details:
                 settings = found["sigma"], found["lambda"], found["inner_mae"] / unit, found["on_bound"]
                 weights = " ".join(f"{weight:.13g}" for weight in found.get("weights", ()))
-                yield *curve, result.fold, *settings, found["solver"], weights
+                yield *curve, result.fold, *settings, found["solver"], found["tuned_on"], weights
 
 
 def _predictions(by_curve: dict[tuple, list[Result]], ids: list[str], unit: float) -> Iterable[Sequence[Any]]:

@@ -17,7 +17,7 @@ def tuned(tmp_path):
     pipeline = pipeline_of(write_study(tmp_path, count=80, models=["local"]))
     task = pipeline.task(pipeline.study.pairs[-1], np.arange(80))
     blocks = pipeline.blocks("local", ())
-    prior = local.tune(blocks, task)[0]
+    prior = local.tune(blocks, task, 80)[0]
     return prior, blocks, task, prior.covariance(blocks(task.train.places, task.train.places), task.train, task.train)
 
 

@@ -7,5 +7,9 @@ rule descriptors:
     log:
         plan.log("descriptors"),
     threads: cores("descriptors")
+    resources:
+        mem_mb=memory("descriptors"),
+        runtime=minutes("descriptors"),
+    localrule: tiny("descriptors")
     script:
         "../../scripts/descriptors.py"

@@ -6,5 +6,10 @@ rule figures:
         plan.receipt("figures"),
     log:
         plan.log("figures"),
+    threads: cores("figures")
+    resources:
+        mem_mb=memory("figures"),
+        runtime=minutes("figures"),
+    localrule: tiny("figures")
     script:
         "../../scripts/figures.py"

@@ -6,6 +6,11 @@ rule splits:
         plan.receipt("splits"),
     log:
         plan.log("splits"),
+    threads: cores("splits")
+    resources:
+        mem_mb=memory("splits"),
+        runtime=minutes("splits"),
+    localrule: tiny("splits")
     script:
         "../../scripts/splits.py"
 
@@ -19,5 +24,8 @@ rule fits:
     log:
         plan.log("fits"),
     threads: cores("fits")
+    resources:
+        mem_mb=memory("fits"),
+        runtime=minutes("fits"),
     script:
         "../../scripts/fits.py"

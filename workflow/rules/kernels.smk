@@ -7,5 +7,9 @@ rule kernels:
     log:
         plan.log("kernels"),
     threads: cores("kernels")
+    resources:
+        mem_mb=memory("kernels"),
+        runtime=minutes("kernels"),
+    localrule: tiny("kernels")
     script:
         "../../scripts/kernels.py"

@@ -7,6 +7,9 @@ rule relax:
     log:
         plan.log("relax"),
     threads: cores("relax")
+    resources:
+        mem_mb=memory("relax"),
+        runtime=minutes("relax"),
     script:
         "../../scripts/relax.py"
 
@@ -20,5 +23,8 @@ rule levels:
     log:
         plan.log("levels"),
     threads: cores("levels")
+    resources:
+        mem_mb=memory("levels"),
+        runtime=minutes("levels"),
     script:
         "../../scripts/levels.py"

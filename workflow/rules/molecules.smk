@@ -4,6 +4,10 @@ rule molecules:
         plan.receipt("molecules"),
     log:
         plan.log("molecules"),
-    localrule: True
+    threads: cores("molecules")
+    resources:
+        mem_mb=memory("molecules"),
+        runtime=minutes("molecules"),
+    localrule: tiny("molecules")
     script:
         "../../scripts/molecules.py"

@@ -6,6 +6,11 @@ rule report:
         plan.receipt("report"),
     log:
         plan.log("report"),
+    threads: cores("report")
+    resources:
+        mem_mb=memory("report"),
+        runtime=minutes("report"),
+    localrule: tiny("report")
     script:
         "../../scripts/report.py"
 
@@ -23,6 +28,10 @@ rule publish:
         [update(f"{plan.folder}/{name}") for name in fixed_names(bool(plan.study.sizes))],
     log:
         plan.log("publish", study_hash),
+    threads: cores("publish")
+    resources:
+        mem_mb=memory("publish"),
+        runtime=minutes("publish"),
     localrule: True
     script:
         "../../scripts/publish.py"

@@ -6,6 +6,11 @@ rule tables:
         plan.receipt("tables"),
     log:
         plan.log("tables"),
+    threads: cores("tables")
+    resources:
+        mem_mb=memory("tables"),
+        runtime=minutes("tables"),
+    localrule: tiny("tables")
     script:
         "../../scripts/tables.py"
 
@@ -19,5 +24,9 @@ rule screen:
     log:
         plan.log("screen"),
     threads: cores("screen")
+    resources:
+        mem_mb=memory("screen"),
+        runtime=minutes("screen"),
+    localrule: tiny("screen")
     script:
         "../../scripts/screen.py"

@@ -48,6 +48,13 @@ def take(descriptors: Record, chosen: np.ndarray) -> Record:
     return {"vectors": descriptors["vectors"][chosen]}
 
 
+def join(chunks: Sequence[Record]) -> Record:
+    """The descriptors of several runs of molecules, as one."""
+    rows = [chunk["vectors"] for chunk in chunks]
+    width = max(some.shape[1] for some in rows)
+    return {"vectors": np.vstack([np.pad(some, ((0, 0), (0, width - some.shape[1]))) for some in rows])}
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _fill(offsets: np.ndarray, numbers: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
     diagonal = 0.5 * np.arange(119.0) ** 2.4

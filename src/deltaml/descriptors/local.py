@@ -57,6 +57,13 @@ def take(descriptors: Record, chosen: np.ndarray) -> Record:
     return {"offsets": offsets, "numbers": numbers, "vectors": vectors, "sums": descriptors["sums"][chosen]}
 
 
+def join(chunks: Sequence[Record]) -> Record:
+    """The descriptors of several runs of molecules, as one."""
+    axes = {"numbers": 0, "vectors": 1, "sums": 0}
+    joined = {name: np.concatenate([chunk[name] for chunk in chunks], axis) for name, axis in axes.items()}
+    return joined | {"offsets": np.cumsum(np.concatenate([[0], *(np.diff(chunk["offsets"]) for chunk in chunks)]))}
+
+
 def basis_of(molecules: Sequence[Molecule], electronic: Electronic) -> Record:
     """For each element: its features' centre and scales, and the principal axes of the scaled features.
 

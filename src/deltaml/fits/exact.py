@@ -7,10 +7,9 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_solve, lapack
 
 from deltaml.errors import Refusal
+from deltaml.fits.budget import SIDE
 from deltaml.fits.task import Prior, Rows, Task
 from deltaml.kernels.blocks import Blocks
-
-_SIDE = 2048  # molecules along a block, so that the label-free parts never take much memory
 
 
 class Solution(NamedTuple):
@@ -23,7 +22,7 @@ class Solution(NamedTuple):
 
 def spans(count: int) -> list[slice]:
     """Consecutive blocks that cover `count` molecules."""
-    return [slice(start, start + _SIDE) for start in range(0, count, _SIDE)]
+    return [slice(start, start + SIDE) for start in range(0, count, SIDE)]
 
 
 def lower_covariance(prior: Prior, blocks: Blocks, rows: Rows) -> np.ndarray:

@@ -16,7 +16,6 @@ from deltaml.fits.exact import cholesky, inverse_of, left_out, root_of
 from deltaml.fits.task import Rows, Task, fit_shift
 from deltaml.kernels.blocks import Blocks
 
-_MOST_TUNED = 2000
 _USUAL = np.array([-0.3, -4.0, -4.0, -7.0])  # log weights and log noise, over the variance that the linear mean leaves
 _LEEWAY = 2.5  # the standard deviation of a log weight about its usual value
 _ROUNDING = 1e-7  # the least noise, as a share of the kernel's diagonal, which is summed in single precision
@@ -42,13 +41,13 @@ class Prior(base.Prior):
         return kernel + np.sum((_linear(rows, self.intensive) @ self.terms) ** 2, axis=1)
 
 
-def tune(blocks: Blocks, task: Task) -> tuple[Prior, dict[str, Any]]:
-    """The weights come from the first 2,000 molecules, and so does the leave-one-group-out error."""
+def tune(blocks: Blocks, task: Task, most: int) -> tuple[Prior, dict[str, Any]]:
+    """The weights come from the first `most` molecules, and so does the leave-one-group-out error."""
     shift = fit_shift(task.train, task.labels, task.elementwise)
     residuals = task.labels - shift.mean(task.train)
     spread = max(float(residuals.std()), 1e-9)
     terms = _terms(task) * spread
-    train, values = task.train.take(slice(_MOST_TUNED)), residuals[:_MOST_TUNED]
+    train, values = task.train.take(slice(most)), residuals[:most]
     parts, linear = blocks(train.places, train.places), _linear(train, task.intensive) @ terms
     sizes = train.counts.sum(axis=1) if task.intensive else np.ones(len(values))
     parts /= np.outer(sizes, sizes)
@@ -57,7 +56,7 @@ def tune(blocks: Blocks, task: Task) -> tuple[Prior, dict[str, Any]]:
     logs = usual
     for count in (len(values) // 4, len(values)) if len(values) > 400 else (len(values),):
         logs, noise, factor, alpha = _likeliest(parts[:, :count, :count], linear[:count], values[:count], usual, logs)
-    misses, _ = left_out(root_of(factor), alpha, task.groups[:_MOST_TUNED])
+    misses, _ = left_out(root_of(factor), alpha, task.groups[:most])
     weights = np.exp(logs[:-1])
     details = {"sigma": 1.0, "inner_mae": float(np.abs(misses).mean()), "weights": weights.tolist()}
     details["on_bound"] = bool(noise > 10 * np.exp(logs[-1]))

@@ -30,9 +30,9 @@ class Prior(base.Prior):
         return np.ones(len(rows.places))
 
 
-def tune(blocks: Blocks, task: Task) -> tuple[Prior, dict[str, Any]]:
-    """Choose σ and λ by Nelder-Mead on the inner cross-validated MAE."""
-    folds = inner_folds(task.groups, task.inner)
+def tune(blocks: Blocks, task: Task, most: int) -> tuple[Prior, dict[str, Any]]:
+    """Choose σ and λ by Nelder-Mead on the inner cross-validated MAE of the first `most` molecules."""
+    folds = inner_folds(task.groups[:most], task.inner)
     order = np.argsort(folds, kind="stable")
     folds, dealt = folds[order], task.take(order)
     others = [dealt.take(folds != fold) for fold in np.unique(folds)]
@@ -52,7 +52,7 @@ def tune(blocks: Blocks, task: Task) -> tuple[Prior, dict[str, Any]]:
     bounds = np.log([(scale / 100, scale * 1e4), (1e-10, 1e3)])
     sigma, ridge, stride = 4 * scale, 1e-3, 1.0
     if len(folds) > _WARM_FROM:  # but not so far out on a plateau that the way back is hidden
-        warm = tune(blocks, task.take(slice(len(folds) // 4)))[0]
+        warm = tune(blocks, task, len(folds) // 4)[0]
         sigma, stride = float(np.clip(warm.sigma, scale / 10, 30 * scale)), 0.5
         ridge = float(np.clip(warm.noise * warm.sigma / sigma, 1e-3 * scale / sigma, 10))
     start = np.log([sigma, ridge]) + np.array([(0, 0), (1.2 * stride, 0), (0, -3 * stride)])

@@ -27,6 +27,11 @@ def split(molecules: Sequence[Molecule], validation: Validation, named: Sequence
     if grouping == "graph" and np.bincount(folds, minlength=validation.outer).min() < len(ids) / validation.outer / 5:
         grouping, groups = "geometry", _groups(molecules, "geometry", None)
         folds = _dealt(groups, shuffled, validation.outer)
+    if validation.holdout:
+        count = validation.holdout if validation.holdout >= 1 else round(validation.holdout * len(ids))
+        names, first, sizes = np.unique(groups[shuffled], return_index=True, return_counts=True)
+        order = np.argsort(first)
+        folds = np.where(np.isin(groups, names[order][np.cumsum(sizes[order]) - sizes[order] < count]), 0, -1)
     if validation.larger_than:
         flat = flatten(molecules)
         larger = flat.totals((flat.numbers > 1).astype(int)) > validation.larger_than

@@ -142,7 +142,7 @@ def train(pipeline: Pipeline, pair: Pair, model: str, size: int | None = None) -
     descriptors = MODELS[model].stage("descriptors").take(pipeline.descriptors(*which), places)
     task = replace(task, train=task.train._replace(places=np.arange(len(places))))
     blocks = computed(MODELS[model], descriptors)
-    prior, weights, factor = solve(MODELS[model].stage("fits").tune(blocks, task)[0], blocks, task)
+    prior, weights, factor = solve(MODELS[model].stage("fits").tune(blocks, task, 2000)[0], blocks, task)
     root = root_of(factor)
     misses, variances = left_out(root, weights, task.groups)
     return Trained(

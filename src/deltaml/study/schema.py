@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ByteSize,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -60,6 +61,11 @@ def _grouping(value: Any) -> Any:
     return value.lower() if value.lower() in ("graph", "formula", "geometry") else {"column": value}
 
 
+def _bytes(value: Any, info: ValidationInfo) -> Any:
+    """In a study file, a bare number counts gigabytes."""
+    return f"{value} GB" if info.context and re.fullmatch(r"[\d.]+", str(value)) else value
+
+
 LevelName = Annotated[str, AfterValidator(_defined)]
 
 
@@ -92,12 +98,21 @@ class Validation(Section):
     seed: int = Field(default=0, ge=0)
     group: Annotated[Literal["graph", "formula", "geometry"] | Source, BeforeValidator(_grouping)] = "graph"
     larger_than: PositiveInt | None = None
+    holdout: Annotated[PositiveInt | Annotated[float, Field(gt=0, lt=1)], Field(union_mode="left_to_right")] | None = (
+        None
+    )
     order: Annotated[Literal["random"], one_of(("random",))] = "random"
 
     @property
     def folds(self) -> int:
-        """The number of outer folds. Testing on larger molecules is a single split."""
-        return 1 if self.larger_than else self.outer
+        """The number of outer folds. A hold-out set, or testing on larger molecules, is a single split."""
+        return 1 if self.larger_than or self.holdout else self.outer
+
+    @model_validator(mode="after")
+    def _one_split(self) -> Self:
+        if self.larger_than and self.holdout:
+            raise ValueError("give either `holdout` or `larger_than`")
+        return self
 
 
 class Goal(Section):
@@ -147,6 +162,7 @@ class Study(Section):
     validation: Validation = Validation()
     goal: Goal = Goal()
     screen: Screen | None = None
+    memory: Annotated[ByteSize, BeforeValidator(_bytes), Field(gt=0)] = ByteSize(8 * 10**9)
     timeout: PositiveFloat | None = None
     cache: Path = Path("results/.cache")
 

@@ -1,0 +1,155 @@
+"""From a study to its plan: which jobs it needs, and whether it can be done at all."""
+
+import shutil
+import time
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from deltaml import hdf
+from deltaml.cache import Cache, code_version, file_digest
+from deltaml.errors import Refusal
+from deltaml.fits.budget import budget
+from deltaml.fits.splits import check_sizes
+from deltaml.inputs import inputs_key, stored_inputs
+from deltaml.levels.calculators import Calculation, relaxation
+from deltaml.levels.values import Levels
+from deltaml.models import MODELS
+from deltaml.pipeline import CHUNK, TILE, split_used, tiles, usable
+from deltaml.plan import Job, Plan
+from deltaml.receipts import void_broken
+from deltaml.resources import Sizer
+from deltaml.shipped import ROOT
+from deltaml.study.loading import load_study
+
+_CHUNK_SECONDS = 70
+_MOST_THREADS = 16
+_TILES_A_JOB = 10
+
+
+def prepare(study_file: Path, overrides: Mapping[str, Any] | None = None) -> Plan:
+    """Check a study and its inputs, plan its jobs, and store the plan for them."""
+    study = load_study(study_file, overrides)
+    key = inputs_key(study)
+    levels = Levels(study, stored_inputs(study, Cache(study.cache), key))
+    usable(levels)
+    plan = planned(levels, key)
+    void_broken(map(Path, plan.receipts()))
+    if not plan.published() or not plan.pending.exists():
+        hdf.replace(plan.pending, f"{plan.key} {time.time()}\n".encode())
+    plan.store()
+    return plan
+
+
+def planned(levels: Levels, key: str) -> Plan:
+    """The jobs of a study on these inputs. One that could not be done, even if no calculation failed, is refused."""
+    study = levels.study
+    if study.screen and (needed := study.screen.train or 10) > len(levels.used):
+        raise Refusal(f"screen: {needed} labels are needed, but only {len(levels.used)} molecules have one")
+    tested = len(levels.used)
+    if study.sizes:
+        splits = split_used(levels)
+        check_sizes(splits, study.sizes)
+        _check_room(levels)
+        tested = int((splits["folds"] >= 0).sum())
+    plan = Plan(study, key)
+    _Planner(plan, levels).add_all(tested)
+    return plan
+
+
+def estimate(plan: Plan) -> str:
+    """What a run from an empty cache takes, in a sentence."""
+    jobs = [job for named in plan.jobs.values() for job in named.values()]
+    minutes = sum(job.demand.seconds for job in jobs) / 60
+    scratch = [job.demand.disk for job in plan.jobs.get("fits", {}).values()]
+    disk = sum(job.demand.disk for job in jobs) - sum(scratch) + max(scratch, default=0)
+    time = f"{minutes / 60:,.1f} core-hours" if minutes > 120 else f"{minutes:.1f} core-minutes"
+    memory = max(job.megabytes(1) for job in jobs) / 1000
+    return f"From an empty cache: about {time}, {memory:.1f} GB of memory and {disk / 1e9:.2f} GB of disk"
+
+
+def _check_room(levels: Levels) -> None:
+    study, largest = levels.study, max(levels.study.sizes)
+    free = shutil.disk_usage(next(path for path in study.cache.absolute().parents if path.exists())).free
+    limits = {
+        "memory": (study.memory, f"the `memory` of {study.memory / 1e9:.3g} GB"),
+        "disk": (free, f"the {free / 1e9:.3g} GB of disk that are free for the cache"),
+    }
+    for name, (room, words) in limits.items():
+
+        def too_large(size: int, name: str = name, room: float = room) -> bool:
+            return any(getattr(budget(MODELS[model], size, study.memory), name) > room for model in study.models)
+
+        if too_large(largest):
+            most = bisect_left(range(2, largest), True, key=too_large) + 1
+            raise Refusal(f"sizes: a fit of {largest:,} molecules exceeds {words}. The largest that fits is {most:,}")
+
+
+class _Planner:
+    def __init__(self, plan: Plan, levels: Levels) -> None:
+        self.plan, self.study, self.sizer = plan, levels.study, Sizer.of(levels)
+        self.count, self.content = len(levels.molecules), levels.inputs["digest"]
+
+    def add_all(self, tested: int) -> None:
+        study, sizer, add = self.study, self.sizer, self.plan.add
+        needs = [add("molecules", "molecules", Job([], sizer.plain()), self.plan.inputs_key)]
+        for calculation in (relaxation(study.geometry, study.timeout), *study.calculations):
+            needs += self.calculated(calculation)
+        settings = study.model_dump(exclude={"unit"}), code_version("**/*.py", "**/*.csv")
+        splits = add("splits", "splits", Job(needs, sizer.with_levels()), settings)
+        kernels = [receipt for which in study.described * bool(study.sizes) for receipt in self.compared(*which)]
+        stored = {model: sum(self.entries(model)) * MODELS[model].entry_bytes for model in study.models}
+        demand = sizer.fits(list(study.sizes), tested // study.validation.folds, stored)
+        threads = _MOST_THREADS if max(study.sizes, default=0) > 2000 else 1
+        fits = [
+            add("fits", f"fold{fold}", Job([splits, *kernels], demand, threads, {"fold": fold}), None)
+            for fold in range(study.validation.folds * bool(study.sizes))
+        ]
+        tables = add("tables", "tables", Job([splits, *fits], sizer.outputs(tested, 500)), study.unit)
+        shown = [tables, add("figures", "figures", Job([tables], sizer.outputs(tested, 1000)), None)]
+        if study.screen:
+            demand = sizer.fits([study.screen.train or self.count], self.count, dict.fromkeys(stored, 0))
+            job = Job([splits, *kernels], demand, _MOST_THREADS, {"size": study.screen.train})
+            shown.append(add("screen", "screen", job, study.unit))
+        report = add("report", "report", Job(shown, sizer.outputs(0, 0)), file_digest(ROOT / "workflow/report.html.j2"))
+        add("publish", "publish", Job([*shown, report], sizer.plain()), None)
+
+    def calculated(self, calculation: Calculation | None) -> list[str]:
+        """A calculation's jobs, each about a minute of one core."""
+        if calculation is None:
+            return []
+        needs, count = self.calculated(calculation.relaxation), self.count
+        parts = min(count, 1 + int(count * calculation.seconds / _CHUNK_SECONDS))
+        rule, label = "relax" if calculation.task == "relax" else "levels", calculation.name.rsplit("-", 1)[0]
+        receipts = []
+        for start, stop in ((count * part // parts, count * (part + 1) // parts) for part in range(parts)):
+            demand = self.sizer.calculation(calculation, stop - start)
+            arguments = {"calculation": asdict(calculation), "span": (start, stop)}
+            job = Job(needs, demand, min(stop - start, _MOST_THREADS), arguments)
+            receipts.append(self.plan.add(rule, f"{label}-{start}", job, (self.content, calculation.name)))
+        return receipts
+
+    def compared(self, model: str, methods: tuple[str, ...]) -> list[str]:
+        """The jobs of one set of descriptors, and of its tiles. The first chunk also finds the basis."""
+        version, which = MODELS[model].version, {"model": model, "methods": methods}
+        runs = [relaxation(self.study.geometry, self.study.timeout), *map(self.study.features_from, methods)]
+        needs = [receipt for run in runs for receipt in self.calculated(run)]
+        described: list[str] = []
+        for start in range(0, self.count, CHUNK):
+            demand = self.sizer.descriptors(model, min(CHUNK, self.count - start))
+            job = Job(described[:1] or needs, demand, 1, which | {"start": start})
+            described.append(self.plan.add("descriptors", model, job, (self.content, version("descriptors"))))
+        stored, entries, compared = tiles(model, self.count), self.entries(model), []
+        for start in range(0, len(stored), _TILES_A_JOB):
+            some = slice(start, start + _TILES_A_JOB)
+            demand = self.sizer.kernels(model, sum(entries[some]), max(entries[some]))
+            job = Job(described, demand, _MOST_THREADS if self.count > TILE else 1, which | {"tiles": stored[some]})
+            compared.append(self.plan.add("kernels", model, job, version("kernels")))
+        return described + compared
+
+    def entries(self, model: str) -> list[int]:
+        """The pairs of molecules in each stored tile."""
+        sides = [min(TILE, self.count - start) for start in range(0, self.count, TILE)]
+        return [sides[row] * sides[column] for row, column in tiles(model, self.count)]

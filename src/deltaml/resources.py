@@ -1,0 +1,111 @@
+"""Each job's peak memory, disk and processor time, estimated from the counts of molecules and atoms.
+
+The constants come from the figures that jobs log (see docs/scale.md). Times are those of one core of that machine.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from deltaml.fits.budget import budget
+from deltaml.levels.calculators import Calculation
+from deltaml.levels.values import Levels
+from deltaml.models import MODELS
+from deltaml.study.schema import Study
+
+_PROCESS = 100e6  # Python with the library and a study
+_COMPILER = 130e6  # numba, compiling
+_WORKER = {"mopactools": 90e6, "tblite": 90e6, "pyscf": 1000e6}
+_ARRAYS = {"mopactools": (4, 4), "tblite": (144, 16)}  # bytes of a result for each atom, and for each pair of atoms
+_FLOPS = 50e9
+
+
+class Demand(NamedTuple):
+    """Bytes of `memory` and of `disk`, and `seconds`. Each thread takes `each` more bytes of memory."""
+
+    memory: float
+    seconds: float
+    disk: float = 0
+    each: float = 0
+
+
+@dataclass
+class Sizer:
+    """The demands of one study's jobs."""
+
+    study: Study
+    count: int
+    atoms: int
+    pairs: int
+    largest: int
+
+    @classmethod
+    def of(cls, levels: Levels) -> "Sizer":
+        sizes = np.diff(levels.flat.offsets)
+        return cls(levels.study, len(sizes), int(sizes.sum()), int(np.sum(sizes**2)), int(sizes.max()))
+
+    def plain(self) -> Demand:
+        """A job that holds the molecules alone."""
+        return Demand(_PROCESS + 900 * self.count + 32 * self.atoms, 1 + 1e-5 * self.count)
+
+    def calculation(self, calculation: Calculation, count: int) -> Demand:
+        """`count` molecules of one calculation."""
+        stored, bulk = self._results(calculation) * count / self.count, (self.pairs / self.count / 340) ** 1.2
+        worker = _WORKER[calculation.program.package] * (1 + calculation.program.seconds / 100)
+        memory = self.plain().memory + 2 * stored
+        return Demand(memory, 1 + count * calculation.seconds * bulk, stored, worker)
+
+    def with_levels(self) -> Demand:
+        """A job that also holds every computed level."""
+        results, runs = sum(map(self._results, self.study.calculations)), len(self.study.calculations)
+        return Demand(self.plain().memory + results + 1200 * runs * self.count, 1 + 4e-5 * (1 + runs) * self.count)
+
+    def descriptors(self, model: str, count: int) -> Demand:
+        """The descriptors of `count` molecules."""
+        stored = self._described(model) * count / self.count
+        working, pace = (300e6 * min(1, self.atoms / 27e3), 2e-5) if MODELS[model].electronic else (0, 1e-6)
+        held = self.with_levels()
+        seconds = held.seconds + 2 + pace * self.atoms * count / self.count
+        return Demand(held.memory + _COMPILER + working + 2 * stored, seconds, stored)
+
+    def kernels(self, model: str, entries: int, largest: int) -> Demand:
+        """Tiles with this many `entries` in all, and in the `largest`."""
+        stored, held = entries * MODELS[model].entry_bytes, self.with_levels()
+        memory = held.memory + _COMPILER + 2 * self._described(model) + stored + largest * MODELS[model].entry_bytes
+        return Demand(memory, held.seconds + 2 + entries * self._entry_seconds(model), stored)
+
+    def fits(self, sizes: list[int], tested: int, stored: dict[str, int]) -> Demand:
+        """One fold. `stored` are the bytes of each model's tiles."""
+        held = self.with_levels()
+        kept = sum(stored[model] or self._described(model) for model, _ in self.study.described)
+        seconds, peak, disk = held.seconds + 2, 0.0, 0.0
+        for model in self.study.models:
+            for size in sizes:
+                plan = budget(MODELS[model], size, self.study.memory)
+                flops = 6 * plan.tuned**3 + (size**2 * (plan.inducing + 1500) if plan.inducing else size**3 / 3)
+                entries = 0 if stored[model] else size * (size / 2 + tested)
+                seconds += len(self.study.pairs) * (flops / _FLOPS + entries * self._entry_seconds(model))
+                passing = 0 if stored[model] else self._described(model)
+                peak, disk = max(peak, plan.memory, passing), max(disk, plan.disk)
+        return Demand(held.memory + _COMPILER + kept + peak, seconds, disk)
+
+    def outputs(self, tested: int, per_row: float) -> Demand:
+        """A job that holds a row for each prediction, of `per_row` bytes."""
+        rows = tested * len(self.study.pairs) * len(self.study.models) * (1 + len(self.study.sizes))
+        held = self.with_levels()
+        return Demand(
+            held.memory + 50e6 + per_row * rows + 1000 * self.count, held.seconds + 3 + 2e-5 * rows, 100 * rows
+        )
+
+    def _results(self, calculation: Calculation) -> float:
+        per_atom, per_pair = (
+            (24, 0) if calculation.task == "relax" else _ARRAYS.get(calculation.program.package, (0, 0))
+        )
+        return 250 * self.count + per_atom * self.atoms + per_pair * self.pairs
+
+    def _described(self, model: str) -> float:
+        return 520 * self.atoms + 1000 * self.count if MODELS[model].electronic else 4 * self.largest**2 * self.count
+
+    def _entry_seconds(self, model: str) -> float:
+        return (self.pairs / self.count) * (1e-9 if MODELS[model].electronic else 4e-11)
