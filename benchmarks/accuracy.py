@@ -24,7 +24,7 @@ from deltaml.study.schema import Study
 
 SEED = 2027
 _COMPUTED = {"pm7": {"compute": "pm7"}, "gfn2": {"compute": "gfn2"}}
-_SIGMAS = (2, 4, 8, 16, 32)
+_SIGMAS = (0.5, 1, 2, 4, 8)
 
 
 def studies(data: Path) -> dict[str, dict[str, Any]]:
@@ -78,7 +78,7 @@ def peer_errors(pipeline: Pipeline) -> dict[int, np.ndarray]:
     delta, sizes = labels - rows.start, rows.counts.sum(axis=1)
     terms = rows.counts / sizes[:, None] if pair.kind == "intensive" else rows.counts
     inputs = fchl_inputs([pipeline.geometries[index] for index in used])
-    best: dict[tuple[int, int], tuple[float, np.ndarray]] = {}
+    best: dict[tuple[int, int], tuple[float, np.ndarray, float, float]] = {}
     for sigma in _SIGMAS:
         kernel = fchl_kernel(inputs, sigma) / (
             np.outer(sizes, sizes) / sizes.mean() ** 2 if pair.kind == "intensive" else 1
@@ -92,8 +92,9 @@ def peer_errors(pipeline: Pipeline) -> dict[int, np.ndarray]:
                 weights = root.T @ (root @ left[train])
                 score = np.abs(left_out(root, weights, pipeline.splits["groups"][train])[0]).mean()
                 if score < best.get((size, fold), (np.inf,))[0]:
-                    best[size, fold] = score, kernel[np.ix_(test, train)] @ weights - left[test]
+                    best[size, fold] = score, kernel[np.ix_(test, train)] @ weights - left[test], sigma, ridge
     folds = range(pipeline.splits["count"])
+    print("The peer's σ and λ in the first fold:", *(best[key][2:] for key in best if key[1] == 0), file=sys.stderr)
     return {
         size: np.hstack([best[place, fold][1] for fold in folds]) for place, size in enumerate(pipeline.study.sizes)
     }

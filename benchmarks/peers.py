@@ -9,6 +9,8 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.units import BOHR
 
 _MOST_ELEMENTS = 6
+_SETTINGS = {"nRs2": 23, "nRs3": 22, "eta2": 0.27, "eta3": 5.6, "rcut": 6.0, "acut": 6.0}
+_SETTINGS |= {"two_body_decay": 2.78, "three_body_decay": 2.1, "three_body_weight": 60.1}
 
 
 class Padded(NamedTuple):
@@ -20,12 +22,12 @@ class Padded(NamedTuple):
 
 
 def fchl_inputs(molecules: Sequence[Molecule], elements: Sequence[int] = ()) -> Padded:
-    """FCHL19 with its published settings."""
+    """FCHL19 with the settings that suit energies, which give lower errors than the library's defaults."""
     from kernelforge.fchl19_repr import generate_fchl_acsf
 
     elements = list(elements) or np.unique(np.concatenate([molecule.numbers for molecule in molecules])).tolist()
     sizes = np.array([len(molecule.numbers) for molecule in molecules], np.int32)
-    rows = [generate_fchl_acsf(m.positions, m.numbers.astype(np.int32), elements) for m in molecules]
+    rows = [generate_fchl_acsf(m.positions, m.numbers.astype(np.int32), elements, **_SETTINGS) for m in molecules]
     numbers = np.zeros((len(sizes), sizes.max()), np.int32)
     filled = np.arange(sizes.max()) < sizes[:, None]
     numbers[filled] = np.concatenate([molecule.numbers for molecule in molecules])

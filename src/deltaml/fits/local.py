@@ -63,6 +63,15 @@ def tune(blocks: Blocks, task: Task, most: int) -> tuple[Prior, dict[str, Any]]:
     return Prior(shift.shift, shift.offsets, shift.known, noise, weights, terms, task.intensive), details
 
 
+def usual_prior(rows: Rows, intensive: bool) -> Prior:
+    """The prior before any label, up to one factor. It leaves the baselines out."""
+    elements = rows.counts.shape[1]
+    size = rows.counts.sum(axis=1).mean() if intensive else 1
+    terms = np.diag([10.0, *[size] * elements, 10.0, 10.0, *[0.0] * rows.baselines.shape[1]])
+    *weights, noise = np.exp(_USUAL)
+    return Prior(0.0, np.zeros(elements), np.eye(elements), noise, np.array(weights) * size**2, terms, intensive)
+
+
 def _linear(rows: Rows, intensive: bool) -> np.ndarray:
     counts = rows.counts / rows.counts.sum(axis=1, keepdims=True) if intensive else rows.counts
     return np.column_stack([np.ones(len(counts)), counts, rows.states - (0, 1), rows.baselines])
