@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 _PUBLIC = {
+    "DeltaRegressor": "deltaml.prediction.estimator",
     "Molecule": "deltaml.molecules.molecule",
     "Refusal": "deltaml.errors",
     "read_molecules": "deltaml.molecules.states",

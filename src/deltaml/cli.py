@@ -1,10 +1,16 @@
 """The `deltaml` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
 import argparse
+import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from deltaml.errors import Refusal
+
+if TYPE_CHECKING:
+    from deltaml.prediction.commands import Request
 
 
 def main() -> None:
@@ -16,6 +22,8 @@ def main() -> None:
     if others and sys.argv[2].startswith("-") and not options.study.is_file():
         parser.error("name the study before any flags for Snakemake")
     options.others = others
+    if getattr(options, "threads", None):  # before NumPy loads
+        os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(options.threads)))
     try:
         options.action(options)
     except (Refusal, OSError) as error:
@@ -40,7 +48,50 @@ def _parser() -> argparse.ArgumentParser:
     check = command(_check, "Read and join a study's inputs, and compute nothing.")
     check.add_argument("study", type=Path, help="the study's YAML file")
     check.add_argument("--csv", action="store_true", help="print molecules.csv on standard output")
+
+    train = command(_train, "Train one model on all of a study's labelled molecules.")
+    train.add_argument("study", type=Path, help="the study's YAML file")
+    _add_output(train, "MODEL.h5")
+    train.add_argument("--target", help="the level to predict (default: the study's last)")
+    train.add_argument("--baseline", help="such as none, pm7 or pm7+gfn2 (default: the study's last)")
+    train.add_argument("--model", help="such as paper or local (default: the study's last)")
+    train.add_argument("--smiles", action="store_true", help="also measure the error of structures built from SMILES")
+    _add_request(command(_predict, "Predict new molecules, with intervals."))
+    reactions = command(_reactions, "Predict reaction energies, with intervals.")
+    _add_request(reactions)
+    reactions.add_argument("reactions", type=Path, help="a table with `id` and `reaction`, such as a + 2 b -> c")
+    rank = command(_rank, "Rank conformers or isomers, with intervals on their relative energies.")
+    _add_request(rank)
+    rank.add_argument("--group", default="graph", help="graph (default), formula, or a stored value or table column")
     return parser
+
+
+def _add_output(parser: argparse.ArgumentParser, name: str) -> None:
+    parser.add_argument("--output", "-o", type=Path, required=True, metavar=name, help="the file to write")
+    count = _between(int, 0, 2**16, "a positive whole number")
+    parser.add_argument("--cores", "-c", type=count, dest="threads", metavar="N", help="cores to use (default: all)")
+
+
+def _add_request(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a file from `deltaml train`")
+    parser.add_argument("molecules", type=Path, help="a file, folder, glob or archive; or SMILES in .smi or a table")
+    _add_output(parser, "OUT.csv")
+    parser.add_argument("--table", type=Path, help="baselines and any labels, in the unit and kind of the training")
+    share = _between(float, 0, 1, "between 0 and 1, such as 0.9")
+    parser.add_argument("--confidence", type=share, default=0.9, help="of the intervals (default: 0.9)")
+    parser.add_argument("--unit", type=str.lower, choices=("angstrom", "bohr"), help="of the coordinates")
+    parser.add_argument("--ids", choices=("auto", "file", "frame"), default="auto", help="what names a molecule")
+    parser.add_argument("--charge", type=int, help="for molecules that declare none")
+    parser.add_argument("--multiplicity", type=int, help="for molecules that declare none")
+
+
+def _between(kind: type, low: float, high: float, wanted: str) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low < kind(text) < high:
+            raise argparse.ArgumentTypeError(f"{text} is not {wanted}")
+        return kind(text)
+
+    return number
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -62,6 +113,40 @@ def _check(options: argparse.Namespace) -> None:
     print(estimate(planned(levels, "")), file=sys.stderr)
     if options.csv:
         sys.stdout.buffer.write(as_csv(molecules_table(levels)).encode())
+
+
+def _train(options: argparse.Namespace) -> None:
+    from deltaml.prediction.commands import train
+    from deltaml.prediction.training import chosen_study
+
+    study = chosen_study(options.study, options.target, options.baseline, options.model)
+    train(study, options.study, options.output, smiles=options.smiles)
+
+
+def _request(options: argparse.Namespace) -> "Request":
+    from deltaml.prediction.commands import Request
+    from deltaml.prediction.queries import Queries
+
+    queries = Queries(options.molecules, options.unit, options.ids, options.charge, options.multiplicity)
+    return Request(options.model, queries, options.output, options.table, options.confidence)
+
+
+def _predict(options: argparse.Namespace) -> None:
+    from deltaml.prediction.commands import predict
+
+    predict(_request(options))
+
+
+def _reactions(options: argparse.Namespace) -> None:
+    from deltaml.prediction.commands import reactions
+
+    reactions(_request(options), options.reactions)
+
+
+def _rank(options: argparse.Namespace) -> None:
+    from deltaml.prediction.commands import rank
+
+    rank(_request(options), options.group)
 
 
 if __name__ == "__main__":

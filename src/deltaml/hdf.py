@@ -9,7 +9,8 @@ import io
 import json
 import mmap
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,15 +28,22 @@ class Damaged(Exception):
     """The file is not as it was written."""
 
 
-def replace(path: Path, data: bytes | memoryview) -> None:
-    """Write `data` under a temporary name, then rename it to `path`."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name, which becomes `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        temporary.write_bytes(data)
+        yield temporary
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def replace(path: Path, data: bytes | memoryview) -> None:
+    """Write `data` under a temporary name, then rename it to `path`."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
 
 
 def write(path: Path, record: Mapping[str, Any]) -> None:

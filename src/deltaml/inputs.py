@@ -26,13 +26,19 @@ from deltaml.text import number
 from deltaml.units import ENERGY
 
 
+def input_files(study: Study) -> list[Path]:
+    """Every file that the study reads."""
+    section = study.molecules
+    tables = [source.table for source in _sources(study) if source.table]
+    return [*(sources.files(section.path) if section.path else ()), *tables, *filter(None, [section.source])]
+
+
 def inputs_key(study: Study) -> str:
     """A hash of the content of every input file, and of the settings that say how to read them."""
     section = study.molecules
     given = {name: level.model_dump() for name, level in study.declared.items() if not level.compute}
     grouping = isinstance(study.validation.group, Source) and study.validation.group.model_dump()
-    tables = [source.table for source in _sources(study) if source.table]
-    files = [*(sources.files(section.path) if section.path else ()), *tables, *filter(None, [section.source])]
+    files = input_files(study)
     for path in files:
         if not path.is_file():
             raise Refusal(f"{path}: not a file")
@@ -46,13 +52,13 @@ def stored_inputs(study: Study, cache: Cache, key: str) -> Record:
     return cache.get("molecules", key, lambda: read_inputs(study))
 
 
-def read_inputs(study: Study) -> Record:
-    """The packed molecules, with the levels that are not computed.
+def read_inputs(study: Study, molecules: list[Molecule] | None = None) -> Record:
+    """The packed molecules, which are the study's unless given, with the levels that are not computed.
 
     `values` has a row for each of `levels`, in kcal/mol and of its native kind, NaN where there is none. `faults`
     lists (molecule, place, id, cause) for cells that drop a molecule, and `unmatched` (place, id, cause) for rows.
     """
-    reader = _Reader(study)
+    reader = _Reader(study, molecules)
     reader.settle_states()
     given = {name: level for name, level in study.declared.items() if not level.compute}
     values = [reader.level(name, level) for name, level in given.items()]
@@ -66,6 +72,17 @@ def read_inputs(study: Study) -> Record:
     }
 
 
+def check_level(values: np.ndarray, name: str, level: Level, molecules: list[Molecule], place: str) -> None:
+    """Refuse values, in the level's unit, that cannot be of its kind."""
+    check_kind(values, level.unit, level.native_kind(), molecules, place)
+    if level.atoms:
+        atoms = by_number(level.atoms)
+        bound = convert(values, "total", "atomization", flatten(molecules), lambda: atoms)
+        for index in np.flatnonzero(np.isnan(bound) & np.isfinite(values))[:1]:
+            raise Refusal(f"levels.{name}.atoms lacks an element of {molecules[index].formula}")
+        check_kind(bound, level.unit, "atomization", molecules, f"{place}, less its `atoms`")
+
+
 def _sources(study: Study) -> list[Source]:
     candidates = (
         *study.declared.values(),
@@ -77,12 +94,12 @@ def _sources(study: Study) -> list[Source]:
 
 
 class _Reader:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, molecules: list[Molecule] | None) -> None:
         self.section = section = study.molecules
         if section.dataset:
             self.ids, parse = DATASETS[section.dataset].load(section.source, study.cache / "downloads")
         else:
-            frames = read_frames(Path(str(section.path)), unit=section.unit, ids=section.ids)
+            frames = molecules or read_frames(Path(str(section.path)), unit=section.unit, ids=section.ids)
             self.ids, parse = [molecule.id for molecule in frames], frames.__getitem__
         self.chosen = sample(self.ids, section.sample, study.validation.seed)
         self.molecules: list[Molecule] = [parse(index) for index in self.chosen]
@@ -143,13 +160,7 @@ class _Reader:
         values = -column.values if level.negate else column.values
         first = next((place for place in column.places if place), "")
         place = f"{first}: column `{level.column}` (level `{name}`)"
-        check_kind(values, level.unit, level.native_kind(), self.molecules, place)
-        if level.atoms:
-            atoms = by_number(level.atoms)
-            bound = convert(values, "total", "atomization", flatten(self.molecules), lambda: atoms)
-            for index in np.flatnonzero(np.isnan(bound) & np.isfinite(values))[:1]:
-                raise Refusal(f"levels.{name}.atoms lacks an element of {self.molecules[index].formula}")
-            check_kind(bound, level.unit, "atomization", self.molecules, f"{place}, less its `atoms`")
+        check_level(values, name, level, self.molecules, place)
         return values * ENERGY[level.unit]
 
 

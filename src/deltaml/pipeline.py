@@ -15,7 +15,7 @@ from deltaml.hdf import Record
 from deltaml.inputs import stored_inputs
 from deltaml.levels.calculators import Electronic
 from deltaml.levels.store import calculate
-from deltaml.levels.values import Levels
+from deltaml.levels.values import Calculate, Levels
 from deltaml.models import MODELS
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
@@ -61,13 +61,14 @@ def split_used(levels: Levels) -> Record:
 
 
 class Pipeline:
-    """The stages of `study`, on the inputs that `inputs_key` names."""
+    """The stages of `study`, on a record of `inputs`, or on the stored one that this key names."""
 
-    def __init__(self, study: Study, inputs_key: str) -> None:
+    def __init__(self, study: Study, inputs: str | Record, calculator: Calculate | None = None) -> None:
         self.study = study
         self.cache = Cache(study.cache)
-        self.calculate = partial(calculate, self.cache)
-        self.levels = Levels(study, stored_inputs(study, self.cache, inputs_key), self.calculate)
+        self.calculate = calculator or partial(calculate, self.cache)
+        record = stored_inputs(study, self.cache, inputs) if isinstance(inputs, str) else inputs
+        self.levels = Levels(study, record, self.calculate)
         self._records: dict[str, Record] = {}
         self._sources: dict[tuple[str, ...], str] = {}
 

@@ -1,0 +1,83 @@
+"""Reactions written as `a + 2 b -> c`, from a table to coefficients of predicted molecules."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from ase.data import chemical_symbols
+
+from deltaml.errors import Refusal
+from deltaml.levels.sheet import scan_sheet
+from deltaml.prediction.differences import Terms
+from deltaml.prediction.predictor import OK, Case
+
+_ARROWS = (r"\s(?:<?-+>|<?=+>?|[→⟶⇌])\s", r"<?->|<?=>|[→⟶⇌]")  # spaced ones first, since an id may hold = or end in -
+_COEFFICIENT = re.compile(r"(\d{1,6}(?:\.\d+)?|\.\d+)(?:/([1-9]\d{0,5}))?\s*[*×]?\s*(\S.*)", re.DOTALL)
+
+
+class Reaction(NamedTuple):
+    """Products have positive `coefficients`, by id. One with a `fault` has none."""
+
+    id: str
+    text: str
+    coefficients: dict[str, float]
+    fault: str = ""
+
+
+def read_reactions(path: Path, names: Mapping[str, bool]) -> list[Reaction]:
+    """The table's rows. `names` are the molecules' ids, each with whether it names just one structure."""
+    reactions = []
+    for row in scan_sheet(path, ["reaction"]).rows:
+        text = row.cells[0]
+        if text or not row.aside:
+            try:
+                reactions.append(Reaction(row.id, text, {} if row.fault else parse(text, names), row.fault))
+            except Refusal as error:
+                reactions.append(Reaction(row.id, text, {}, str(error)))
+    return reactions
+
+
+def parse(text: str, names: Mapping[str, bool]) -> dict[str, float]:
+    """The net coefficient of each id."""
+    sides = next((found for arrow in _ARROWS if len(found := re.split(arrow, text)) > 1), [])
+    if len(sides) != 2 or not all(side.strip() for side in sides):
+        raise Refusal("not a reaction: write it as `a + 2 b -> c`")
+    coefficients: dict[str, float] = defaultdict(float)
+    for sign, side in zip((-1, 1), sides, strict=True):
+        for term in re.split(r"\s\+\s", side):
+            for name, count in _members(term.strip(), names):
+                if not names[name]:
+                    raise Refusal(f"different structures have the id `{name}`")
+                coefficients[name] += sign * count
+    return dict(coefficients)
+
+
+def _members(term: str, names: Mapping[str, bool]) -> Iterator[tuple[str, float]]:
+    """An id wins over any other reading, so `2-butene`, `17` and `nh4+` are ids where molecules have them."""
+    match = _COEFFICIENT.fullmatch(term)
+    if term in names:
+        yield term, 1
+    elif match and match[3] in names and not term.isdigit():
+        yield match[3], float(match[1]) / int(match[2] or 1)
+    elif "+" in term and all(parts := [part.strip() for part in term.split("+")]):
+        for part in parts:
+            yield from _members(part, names)
+    else:
+        raise Refusal(f"no molecule has the id `{match[3] if match and ' ' in term else term}`")
+
+
+def terms_of(reaction: Reaction, cases: Mapping[str, Case]) -> Terms | str:
+    """The reaction over predicted molecules, or why it has no value."""
+    terms = {cases[name]: count for name, count in reaction.coefficients.items()}
+    gained: dict[str, float] = defaultdict(float)
+    for case, count in terms.items():
+        if case.status != OK:
+            return f"`{case.id}`: {case.status}"
+        for number in case.molecule.numbers.tolist():
+            gained[chemical_symbols[number]] += count
+        gained["charge"] += count * case.molecule.charge
+    if excess := [f"{count:+.4g} {name}" for name, count in gained.items() if abs(count) > 1e-6]:
+        return f"not balanced: the products have {', '.join(excess)}"
+    return reaction.fault or terms

@@ -1,0 +1,118 @@
+"""Between SMILES and structures, through RDKit."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from deltaml.errors import Refusal
+from deltaml.levels.cells import ID_NAMES, fold
+from deltaml.levels.sheet import scan_sheet
+from deltaml.molecules.checks import MAX_ATOMS, quoted
+from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.reading import Unreadable
+from deltaml.molecules.sources import contents, split_name
+from deltaml.prediction.given import has_column
+from deltaml.threads import granted
+
+LISTS = (".smi", ".smiles")
+TABLES = (".csv", ".tsv", ".xlsx")
+_CONFORMERS = 8
+_SEED = 1
+_SECONDS = 60
+
+
+def holds_smiles(path: Path) -> bool:
+    """Whether the file's name is that of a list or table of SMILES."""
+    return split_name(path.name)[1] in (*LISTS, *TABLES) and not path.is_dir()
+
+
+def read_smiles(path: Path) -> Iterator[tuple[str, str, str] | Unreadable]:
+    """The id, SMILES and place of each entry. One without a name is called by its SMILES."""
+    if split_name(path.name)[1] in TABLES:
+        named = any(has_column(path, name) for name in ID_NAMES)
+        table = scan_sheet(path, ["smiles"], id_column=None if named else "smiles")
+        for row in table.rows:
+            if row.fault and not row.aside:
+                yield Unreadable(row.id, f"{table.place(row)}: {row.fault}")
+            elif row.cells[0] or not row.aside:
+                yield row.id or row.cells[0], row.cells[0], table.place(row)
+        return
+    for source in contents(path):
+        for line, text in enumerate(source.lines(), 1):
+            words = text.split(None, 1)
+            if words and not words[0].startswith("#") and fold(words[0]) != "smiles":
+                yield words[-1].strip().split("\t")[0], words[0], f"{source.name}, line {line}"
+
+
+def build(name: str, smiles: str, place: str, objection: Callable[[Molecule], str]) -> Molecule | Unreadable:
+    """The lowest of a few seeded conformers, by force field. None is made for a molecule with an `objection`."""
+    chem = rdkit()
+    parsed = chem.MolFromSmiles(smiles) if smiles.isascii() and len(smiles.split()) == 1 else None
+    if parsed is None or not all(atom.GetAtomicNum() for atom in parsed.GetAtoms()):
+        return Unreadable(name, f"{place}: {quoted(smiles)} is not the SMILES of a molecule")
+    if len(chem.GetMolFrags(parsed)) > 1:
+        return Unreadable(name, f"{place}: a SMILES of several fragments does not say how they lie. Give a structure")
+    if parsed.GetNumAtoms(onlyExplicit=False) > MAX_ATOMS:
+        return Unreadable(name, f"{place}: more than {MAX_ATOMS:,} atoms")
+    graph = chem.AddHs(chem.MolFromSmiles(chem.MolToSmiles(parsed)) or parsed)  # so that spelling changes nothing
+    numbers = np.array([atom.GetAtomicNum() for atom in graph.GetAtoms()])
+    state = chem.GetFormalCharge(graph), 1 + sum(atom.GetNumRadicalElectrons() for atom in graph.GetAtoms())
+    molecule = Molecule(name, numbers, np.zeros((len(numbers), 3)), *state, origin=place)
+    if reason := objection(molecule):
+        return Unreadable(name, reason)
+    try:
+        molecule.positions = _lowest(graph)
+    except (ValueError, RuntimeError):
+        return Unreadable(name, f"{place}: RDKit could not build a structure for {quoted(smiles)}")
+    return molecule
+
+
+def perceive(molecule: Molecule) -> str:
+    """The SMILES of a structure, with its stereochemistry; or nothing if its bonds cannot be assigned."""
+    chem = rdkit()
+    from rdkit.Chem.rdDetermineBonds import DetermineBonds
+
+    graph, conformer = chem.RWMol(), chem.Conformer(len(molecule.numbers))
+    for index, (number, position) in enumerate(
+        zip(molecule.numbers.tolist(), molecule.positions.tolist(), strict=True)
+    ):
+        graph.AddAtom(chem.Atom(number))
+        conformer.SetAtomPosition(index, position)
+    graph.AddConformer(conformer)
+    try:
+        DetermineBonds(graph, charge=molecule.charge, allowChargedFragments=molecule.multiplicity == 1)
+        return chem.MolToSmiles(chem.RemoveHs(graph))
+    except (ValueError, RuntimeError, IndexError):
+        return ""
+
+
+@cache
+def rdkit() -> ModuleType:
+    """RDKit's functions, silenced: each failure is reported in its molecule's row."""
+    try:
+        from rdkit import rdBase
+        from rdkit.Chem import AllChem
+    except ImportError:
+        raise Refusal("SMILES need an extra: pip install rdkit") from None
+    rdBase.DisableLog("rdApp.*")
+    return AllChem
+
+
+def _lowest(graph: Any) -> np.ndarray:
+    chem = rdkit()
+    settings = chem.ETKDGv3()
+    settings.randomSeed, settings.numThreads, settings.timeout = _SEED, granted(), _SECONDS
+    settings.maxIterations = 20
+    for settings.useRandomCoords in (False, True):
+        chem.EmbedMultipleConfs(graph, _CONFORMERS, settings)
+        if graph.GetNumConformers():
+            break
+    else:
+        raise ValueError("no conformer")
+    optimise = chem.MMFFOptimizeMoleculeConfs if chem.MMFFHasAllMoleculeParams(graph) else chem.UFFOptimizeMoleculeConfs
+    energies = [energy for _, energy in optimise(graph, numThreads=granted(), maxIters=1000)]
+    return graph.GetConformers()[int(np.argmin(energies))].GetPositions()

@@ -1,0 +1,46 @@
+"""From a study to one trained model: choosing its target, baseline and model, and training on every label."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deltaml.errors import Refusal
+from deltaml.pipeline import Pipeline
+from deltaml.prediction.runs import releases
+from deltaml.prediction.trained import Trained, train
+from deltaml.study.fields import nearest
+from deltaml.study.loading import load_study
+from deltaml.study.schema import Study
+
+
+def changed(study: Study, **keys: Any) -> Study:
+    """The study with other values for some keys."""
+    return Study.model_validate(study.model_dump(mode="json", exclude_unset=True) | keys)
+
+
+def chosen_study(path: Path, target: str | None = None, baseline: str | None = None, model: str | None = None) -> Study:
+    """The study at `path` with one target, baseline and model, by default its last, and no other level."""
+    study = load_study(path, to_run=not target)
+    target = target or study.targets[-1]
+    if target not in study.declared:
+        raise Refusal(f"{path}: `{target}` is not under `levels`. {nearest(target, study.declared)}")
+    comparable = [pair.label for pair in changed(study, targets=[target]).pairs] or ["none"]
+    choice = {"targets": [target], "baselines": [baseline or comparable[-1]], "models": [model or study.models[-1]]}
+    study = load_study(path, choice)
+    needed = {name: level for name, level in study.levels.items() if name in (target, *study.baselines[0])}
+    return changed(study, levels=needed, sizes=[])
+
+
+def train_all(pipeline: Pipeline) -> Trained:
+    """Train the first pair and model of the pipeline's study, and note the calculators and the validated error."""
+    study = pipeline.study
+    trained = train(pipeline, study.pairs[0], study.models[0])
+    trained.notes["calculators"] = releases(study, study.pairs[0])
+    trained.notes["validated"] = errors(trained.misses) | {"grouping": pipeline.splits["grouping"]}
+    return trained
+
+
+def errors(misses: np.ndarray) -> dict[str, Any]:
+    """The summary of held-out errors that a model's file holds, in kcal/mol."""
+    return {"mae": float(np.abs(misses).mean()), "rmse": float(np.sqrt(np.mean(misses**2))), "count": len(misses)}
