@@ -7,9 +7,10 @@ from ase import Atoms
 from ase.data import chemical_symbols
 
 from deltaml.errors import Refusal
-from deltaml.molecules.checks import MAX_ATOMS, Frame, checked
+from deltaml.molecules.checks import MAX_ATOMS, Fault, Frame, checked
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
+from deltaml.molecules.xyz import read_declarations
 from deltaml.prediction.queries import settled
 
 
@@ -18,7 +19,7 @@ def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unre
     if isinstance(structures, Atoms | Molecule):
         raise Refusal("X is a sequence of structures: put a single one in a list")
     items: list[Molecule | Unreadable] = []
-    for frame in checked((_frame(*each) for each in enumerate(structures)), "angstrom"):
+    for frame in checked((_frame(*each) for each in enumerate(structures)), None):
         origin = f"X[{frame.line}]"
         if frame.fault:
             items.append(Unreadable(frame.title, f"{origin}: {frame.fault[1].replace('that on line', 'atom')}"))
@@ -36,6 +37,12 @@ def _frame(index: int, structure: Atoms | Molecule) -> Frame:
         info |= {"id": structure.id, "charge": str(structure.charge), "multiplicity": str(structure.multiplicity)}
     numbers, positions = np.array(structure.numbers, int), np.array(structure.positions, float)
     frame = Frame(index, info.get("id", str(index)), info, None, numbers, positions, range(len(numbers)))
+    try:
+        if isinstance(structure, Atoms):
+            read_declarations(frame, index)
+    except Fault as fault:
+        frame.fault = fault.args
+    frame.unit = "angstrom"
     if isinstance(structure, Atoms) and structure.pbc.any():
         frame.fault = index, "a periodic structure. If it is a molecule in a box, set `atoms.pbc = False`"
     elif not 0 < len(numbers) <= MAX_ATOMS or positions.shape != (len(numbers), 3):
