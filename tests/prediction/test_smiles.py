@@ -18,6 +18,8 @@ def built(text):
 def test_a_structure_depends_on_the_molecule_and_not_its_spelling():
     assert np.array_equal(built("OCC").positions, built("C(C)O").positions)
     assert smiles.perceive(built("C[C@H](N)O")) == "C[C@H](N)O"
+    cage = "C#C[C@@H]1[C@H]2C[C@@H]1[C@@H]2OC"
+    assert smiles.perceive(built(cage)) == cage
     assert smiles.perceive(g2("CH3CH2OH")) == "CCO"
     assert [(m.charge, m.multiplicity) for m in map(built, ["[NH4+]", "[CH3]"])] == [(1, 1), (0, 2)]
 

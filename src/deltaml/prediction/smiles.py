@@ -12,7 +12,9 @@ from deltaml.errors import Refusal
 from deltaml.levels.cells import ID_NAMES, fold
 from deltaml.levels.sheet import scan_sheet
 from deltaml.molecules.checks import MAX_ATOMS, quoted
+from deltaml.molecules.graphs import bonds
 from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.packing import flatten
 from deltaml.molecules.reading import Unreadable
 from deltaml.molecules.sources import contents, split_name
 from deltaml.prediction.given import has_column
@@ -74,17 +76,20 @@ def build(name: str, smiles: str, place: str, objection: Callable[[Molecule], st
 def perceive(molecule: Molecule) -> str:
     """The SMILES of a structure, with its stereochemistry; or nothing if its bonds cannot be assigned."""
     chem = rdkit()
-    from rdkit.Chem.rdDetermineBonds import DetermineBonds
+    from rdkit.Chem.rdDetermineBonds import DetermineBondOrders
 
     graph, conformer = chem.RWMol(), chem.Conformer(len(molecule.numbers))
     for index, (number, position) in enumerate(
         zip(molecule.numbers.tolist(), molecule.positions.tolist(), strict=True)
     ):
-        graph.AddAtom(chem.Atom(number))
+        graph.GetAtomWithIdx(graph.AddAtom(chem.Atom(number))).SetNoImplicit(True)
         conformer.SetAtomPosition(index, position)
     graph.AddConformer(conformer)
+    for first, second in np.transpose(bonds(flatten([molecule]))).tolist():  # RDKit's own cross four-membered rings
+        if first < second:
+            graph.AddBond(first, second, chem.BondType.SINGLE)
     try:
-        DetermineBonds(graph, charge=molecule.charge, allowChargedFragments=molecule.multiplicity == 1)
+        DetermineBondOrders(graph, charge=molecule.charge, allowChargedFragments=molecule.multiplicity == 1)
         return chem.MolToSmiles(chem.RemoveHs(graph))
     except (ValueError, RuntimeError, IndexError):
         return ""
@@ -107,12 +112,21 @@ def _lowest(graph: Any) -> np.ndarray:
     settings = chem.ETKDGv3()
     settings.randomSeed, settings.numThreads, settings.timeout = _SEED, granted(), _SECONDS
     settings.maxIterations = 20
-    for settings.useRandomCoords in (False, True):
-        chem.EmbedMultipleConfs(graph, _CONFORMERS, settings)
-        if graph.GetNumConformers():
-            break
-    else:
-        raise ValueError("no conformer")
     optimise = chem.MMFFOptimizeMoleculeConfs if chem.MMFFHasAllMoleculeParams(graph) else chem.UFFOptimizeMoleculeConfs
-    energies = [energy for _, energy in optimise(graph, numThreads=granted(), maxIters=1000)]
-    return graph.GetConformers()[int(np.argmin(energies))].GetPositions()
+    for strained in (False, True):  # a cage may fit neither the usual angles nor RDKit's test of a stereocentre
+        settings.useRandomCoords = settings.ignoreSmoothingFailures = strained
+        settings.useBasicKnowledge = settings.useExpTorsionAnglePrefs = settings.enforceChirality = not strained
+        chem.EmbedMultipleConfs(graph, _CONFORMERS * (4 if strained else 1), settings)
+        if conformers := list(graph.GetConformers()):
+            energies = [energy for _, energy in optimise(graph, numThreads=granted(), maxIters=1000)]
+            for place in np.argsort(energies).tolist():
+                if not strained or _keeps_stereo(graph, conformers[place].GetId()):
+                    return conformers[place].GetPositions()
+    raise ValueError("no conformer")
+
+
+def _keeps_stereo(graph: Any, conformer: int) -> bool:
+    chem = rdkit()
+    found = chem.Mol(graph)
+    chem.AssignStereochemistryFrom3D(found, conformer)
+    return chem.RemoveHs(found).HasSubstructMatch(chem.RemoveHs(graph), useChirality=True)
