@@ -10,7 +10,8 @@ from deltaml.prediction import file
 COMMON = """format version written_by units seen_elements transposed study elements weights root misses deviations
 molecules.offsets molecules.numbers molecules.positions molecules.states molecules.ids molecules.digest
 task.train.places task.train.baselines task.train.counts task.train.states task.labels task.groups task.inner
-task.elementwise task.intensive prior.shift prior.offsets prior.known prior.noise notes.calculators notes.validated"""
+task.elementwise task.intensive prior.shift prior.offsets prior.known prior.noise notes.calculators notes.validated
+notes.probes"""
 LAYOUTS = {
     1: {
         "tabled": "descriptors.vectors prior.sigma",

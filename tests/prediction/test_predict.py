@@ -134,10 +134,13 @@ def test_another_calculator_version_must_give_the_same_baselines(computed, delta
     write_xyz(tmp_path / "one.xyz", [g2("SH2")])
     hdf.write(tmp_path / "m.h5", record)
     deltaml_in(tmp_path, *arguments)
-    assert "keep their baselines" in capsys.readouterr().err
-    hdf.write(tmp_path / "m.h5", record | {"task.train.baselines": record["task.train.baselines"] + 0.5})
-    with pytest.raises(SystemExit, match=r"was mopactools 0\.0.*moved by up to 0\.5"):
-        deltaml_in(tmp_path, *arguments)
+    assert "keep their values" in capsys.readouterr().err
+    probes = record["notes.probes"]
+    probes = probes | {"energies": {"mopac": [energy + 0.5 for energy in probes["energies"]["mopac"]]}}
+    for moved in ({"task.train.baselines": record["task.train.baselines"] + 0.5}, {"notes.probes": probes}):
+        hdf.write(tmp_path / "m.h5", record | moved)
+        with pytest.raises(SystemExit, match=r"was mopactools 0\.0.*moved by up to 0\.5"):
+            deltaml_in(tmp_path, *arguments)
 
 
 def test_help_loads_no_library():

@@ -26,7 +26,7 @@ def test_a_structure_depends_on_the_molecule_and_not_its_spelling():
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("a.smi", "SMILES Name\n# note\n\nCCO ethanol\nC#N\n"), ("a.csv", "SMILES;id\nCCO;ethanol\nC#N;C#N\n")],
+    [("a.smi", "SMILES Name\n# note\n\nCCO ethanol\nC#N\n"), ("a.csv", "SMILES;id\nCCO;ethanol\nC#N;\n")],
 )
 def test_lists_and_tables(tmp_path, name, text):
     (tmp_path / name).write_text(text)

@@ -14,13 +14,13 @@ from deltaml.molecules.sources import files
 from deltaml.pipeline import Pipeline, usable
 from deltaml.prediction.differences import Difference, differences
 from deltaml.prediction.file import load, save
-from deltaml.prediction.given import Table
 from deltaml.prediction.output import Tally, csv_writer, destination, progress, say
 from deltaml.prediction.predictor import Case, Predictor
 from deltaml.prediction.queries import Queries
 from deltaml.prediction.ranking import BUILT_IN, check_stored, group_names, ranked
 from deltaml.prediction.reactions import read_reactions, terms_of
 from deltaml.prediction.route import check_route, measure_route
+from deltaml.prediction.table import Table
 from deltaml.prediction.trained import stretch
 from deltaml.prediction.training import train_all
 from deltaml.study.schema import Study

@@ -1,33 +1,22 @@
 """The baselines and labels that come with new molecules: from a table, or stored with each."""
 
-from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from deltaml.errors import Refusal
 from deltaml.inputs import check_level
-from deltaml.levels.cells import find
-from deltaml.levels.join import join_column
 from deltaml.levels.plausibility import check_scale
-from deltaml.levels.records import SAMPLE, as_header, read_records
 from deltaml.levels.values import Levels
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
 from deltaml.prediction.runs import feature_runs
+from deltaml.prediction.table import Cell, Table
 from deltaml.prediction.trained import Trained
 from deltaml.study.level import Level
 from deltaml.study.schema import Study
 from deltaml.text import number
 from deltaml.units import ENERGY
-
-
-def has_column(path: Path, name: str, sheet: str | None = None) -> bool:
-    """Whether a table's head holds this name."""
-    records = read_records(path, [name], sheet)[2]
-    return any(find(cells, name) for record in records[:SAMPLE] for cells in as_header(record))
 
 
 def as_read(study: Study, name: str) -> Level:
@@ -36,43 +25,6 @@ def as_read(study: Study, name: str) -> Level:
     return (
         Level(column=name, unit=study.unit, kind=level.own_kind(), property=level.property) if level.compute else level
     )
-
-
-class Cell(NamedTuple):
-    """A molecule's text for a column, its place, and why it cannot be used if it cannot."""
-
-    text: str = ""
-    place: str = ""
-    fault: str = ""
-
-
-class Table:
-    """A table joined to molecules. `ids()` gives all of their ids, each with whether it names just one structure."""
-
-    def __init__(self, path: Path, ids: Callable[[], dict[str, bool]]) -> None:
-        self.path = path
-        self._ids = ids
-
-    def cells(self, names: Sequence[str], level: Level | None = None) -> dict[str, Cell] | None:
-        """The first of the columns that is there, by id. A file named as `level`'s is read as that one was."""
-        same = level and level.table and level.table.name == self.path.name
-        sheet = level.sheet if level and same else None
-        column: str | int | None = next((name for name in names if has_column(self.path, name, sheet)), None)
-        if level and same and column is None and isinstance(level.column, int):
-            column = level.column
-        if column is None:
-            return None
-        key = level.id_column if level else None
-        if not (has_column(self.path, key, sheet) if isinstance(key, str) else same):
-            key = None
-        ids = self._ids()
-        found = join_column(self.path, column, list(ids), id_column=key, sheet=sheet)
-        cells = {}
-        for index, (name, alone) in enumerate(ids.items()):
-            fault = found.faults[index].cause if index in found.faults and not found.cells[index] else ""
-            fault = fault if alone else "different structures have this id, so its row may mean any of them"
-            cells[name] = Cell("" if fault else found.cells[index], found.places[index], fault)
-        return cells
 
 
 class Given:

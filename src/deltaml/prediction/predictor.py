@@ -15,8 +15,9 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
 from deltaml.molecules.reading import Unreadable
 from deltaml.pipeline import Pipeline
-from deltaml.prediction.given import Given, Table, as_read
+from deltaml.prediction.given import Given, as_read
 from deltaml.prediction.runs import Runs, absence, releases, steps
+from deltaml.prediction.table import Table
 from deltaml.prediction.trained import Assessed, Trained
 from deltaml.prediction.training import changed
 from deltaml.threads import granted
@@ -24,7 +25,6 @@ from deltaml.threads import granted
 OK = "ok"
 BATCH = 500
 _BATCH_SECONDS = 10  # slow calculations get smaller batches, so that progress shows
-_PROBES = 5
 _MOST_DRIFT = 0.02  # kcal/mol
 
 
@@ -158,16 +158,16 @@ class Predictor:
         return [step for step in steps(self._study, self._pair) if step not in self._tabled()]
 
     def _check_calculators(self) -> None:
-        """Refuse a missing program, and one of another version that gives the training molecules other baselines."""
+        """Refuse a missing program, and one of another version that gives the training molecules other values."""
         for reason in filter(None, map(absence, self._needed())):
             raise Refusal(reason)
-        then, now = self.trained.notes.get("calculators", {}), releases(self._study, self._pair)
+        then, now = self.trained.notes["calculators"], releases(self._study, self._pair)
         others = [step.method for step in self._needed() if then.get(step.method) != now[step.method]]
         if not others:
             return
         molecules = self.trained.molecules
-        chosen = np.argsort([len(molecule.numbers) for molecule in molecules], kind="stable")
-        chosen = np.unique(chosen[np.linspace(0, len(chosen) // 2, _PROBES).astype(int)])
+        probes = self.trained.notes["probes"]
+        chosen = probes["places"]
         stored = self.trained.task.train.baselines[chosen]
         members = self._pair.members.items()
         computed = np.array([bool(level.compute) and name not in self.given.tabled for name, level in members], bool)
@@ -176,9 +176,12 @@ class Predictor:
             case.baselines = np.where(computed, np.nan, row)
         self._compute(cases)
         moved = np.abs([case.baselines for case in cases] - stored).max(initial=0)
+        for program, energies in probes["energies"].items():
+            found = np.array([case.electronic[program].get("value", np.nan) for case in cases])
+            moved = max(moved, np.abs(found - energies).max())
         change = "; ".join(f"{name} was {then.get(name)} and is now {now[name]}" for name in dict.fromkeys(others))
         failure = next((case.status for case in cases if case.status != OK), "")
         if failure or moved > _MOST_DRIFT:
-            effect = failure or f"baselines moved by up to {moved:.3g} kcal/mol"
+            effect = failure or f"values moved by up to {moved:.3g} kcal/mol"
             raise Refusal(f"{change}. On training molecules, {effect}. Install that version, or train again")
-        self.given.warnings.append(f"{change}, but {len(cases)} training molecules keep their baselines")
+        self.given.warnings.append(f"{change}, but {len(cases)} training molecules keep their values")

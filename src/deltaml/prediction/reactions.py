@@ -9,9 +9,9 @@ from typing import NamedTuple
 from ase.data import chemical_symbols
 
 from deltaml.errors import Refusal
-from deltaml.levels.sheet import scan_sheet
 from deltaml.prediction.differences import Terms
 from deltaml.prediction.predictor import OK, Case
+from deltaml.prediction.table import text_column
 
 _ARROWS = (r"\s(?:<?-+>|<?=+>?|[→⟶⇌])\s", r"<?->|<?=>|[→⟶⇌]")  # spaced ones first, since an id may hold = or end in -
 _COEFFICIENT = re.compile(r"(\d{1,6}(?:\.\d+)?|\.\d+)(?:/([1-9]\d{0,5}))?\s*[*×]?\s*(\S.*)", re.DOTALL)
@@ -29,13 +29,12 @@ class Reaction(NamedTuple):
 def read_reactions(path: Path, names: Mapping[str, bool]) -> list[Reaction]:
     """The table's rows. `names` are the molecules' ids, each with whether it names just one structure."""
     reactions = []
-    for row in scan_sheet(path, ["reaction"]).rows:
+    for row in text_column(path, "reaction").rows:
         text = row.cells[0]
-        if text or not row.aside:
-            try:
-                reactions.append(Reaction(row.id, text, {} if row.fault else parse(text, names), row.fault))
-            except Refusal as error:
-                reactions.append(Reaction(row.id, text, {}, str(error)))
+        try:
+            reactions.append(Reaction(row.id, text, {} if row.fault else parse(text, names), row.fault))
+        except Refusal as error:
+            reactions.append(Reaction(row.id, text, {}, str(error)))
     return reactions
 
 

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.levels.cells import ID_NAMES, fold
-from deltaml.levels.sheet import scan_sheet
+from deltaml.levels.cells import fold
 from deltaml.molecules.checks import MAX_ATOMS, quoted
 from deltaml.molecules.graphs import bonds
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.molecules.reading import Unreadable
 from deltaml.molecules.sources import contents, split_name
-from deltaml.prediction.given import has_column
+from deltaml.prediction.table import text_column
 from deltaml.threads import granted
 
 LISTS = (".smi", ".smiles")
@@ -35,12 +34,11 @@ def holds_smiles(path: Path) -> bool:
 def read_smiles(path: Path) -> Iterator[tuple[str, str, str] | Unreadable]:
     """The id, SMILES and place of each entry. One without a name is called by its SMILES."""
     if split_name(path.name)[1] in TABLES:
-        named = any(has_column(path, name) for name in ID_NAMES)
-        table = scan_sheet(path, ["smiles"], id_column=None if named else "smiles")
+        table = text_column(path, "smiles")
         for row in table.rows:
-            if row.fault and not row.aside:
+            if row.fault:
                 yield Unreadable(row.id, f"{table.place(row)}: {row.fault}")
-            elif row.cells[0] or not row.aside:
+            else:
                 yield row.id or row.cells[0], row.cells[0], table.place(row)
         return
     for source in contents(path):

@@ -13,6 +13,8 @@ from deltaml.study.fields import nearest
 from deltaml.study.loading import load_study
 from deltaml.study.schema import Study
 
+_PROBES = 5
+
 
 def changed(study: Study, **keys: Any) -> Study:
     """The study with other values for some keys."""
@@ -38,7 +40,18 @@ def train_all(pipeline: Pipeline) -> Trained:
     trained = train(pipeline, study.pairs[0], study.models[0])
     trained.notes["calculators"] = releases(study, study.pairs[0])
     trained.notes["validated"] = errors(trained.misses) | {"grouping": pipeline.splits["grouping"]}
+    trained.notes["probes"] = _probes(pipeline, trained)
     return trained
+
+
+def _probes(pipeline: Pipeline, trained: Trained) -> dict[str, Any]:
+    """A few of the smaller training molecules, with the energies of their feature runs, to test other versions on."""
+    by_size = np.argsort([len(molecule.numbers) for molecule in trained.molecules], kind="stable")
+    places = np.unique(by_size[np.linspace(0, len(by_size) // 2, _PROBES).astype(int)]).tolist()
+    indices = [pipeline.levels.molecules.index(trained.molecules[place]) for place in places]
+    runs = pipeline.electronic(trained.study.features)
+    energies = {program: [float(found[index]["value"]) for index in indices] for program, found in runs.items()}
+    return {"places": places, "energies": energies}
 
 
 def errors(misses: np.ndarray) -> dict[str, Any]:
