@@ -24,7 +24,7 @@ from deltaml.study.schema import Study
 
 SEED = 2027
 _COMPUTED = {"pm7": {"compute": "pm7"}, "gfn2": {"compute": "gfn2"}}
-_SIGMAS = (0.5, 1, 2, 4, 8)
+_SIGMAS = (2, 4, 8, 16, 32)
 
 
 def studies(data: Path) -> dict[str, dict[str, Any]]:
@@ -87,12 +87,12 @@ def peer_errors(pipeline: Pipeline) -> dict[int, np.ndarray]:
             pool, test = members(pipeline.splits, fold)
             train = pool[: pipeline.study.sizes[size]]
             left = delta - terms @ np.linalg.lstsq(terms[train], delta[train])[0]
-            for ridge in 10.0 ** np.arange(-8, 1):
-                root = root_of(cholesky(kernel[np.ix_(train, train)].T, ridge))
+            for ridge in 10.0 ** np.arange(-10, 0):
+                root = root_of(cholesky(kernel[np.ix_(train, train)].T, float(ridge)))
                 weights = root.T @ (root @ left[train])
                 score = np.abs(left_out(root, weights, pipeline.splits["groups"][train])[0]).mean()
                 if score < best.get((size, fold), (np.inf,))[0]:
-                    best[size, fold] = score, kernel[np.ix_(test, train)] @ weights - left[test], sigma, ridge
+                    best[size, fold] = score, kernel[np.ix_(test, train)] @ weights - left[test], sigma, float(ridge)
     folds = range(pipeline.splits["count"])
     print("The peer's σ and λ in the first fold:", *(best[key][2:] for key in best if key[1] == 0), file=sys.stderr)
     return {

@@ -32,7 +32,7 @@ Entry = tuple[Callable[[], Any], Callable[[Any], Any]]
 
 _COMMAND = str(Path(sys.executable).with_name("deltaml"))
 _QM9_ELEMENTS = [1, 6, 7, 8, 9]
-_PEER_SIGMA, _PEER_RIDGE = 8.0, 1e-6  # the best of benchmarks/accuracy.py's grid at this size
+_PEER_SIGMA, _PEER_RIDGE = 4.0, 1e-5  # the best of benchmarks/accuracy.py's grid at this size
 _SETS = {"paper": slice(5010), "model": slice(2000), "new": slice(2000, 12_000)}
 
 

@@ -63,11 +63,18 @@ def _parser() -> argparse.ArgumentParser:
     rank = command(_rank, "Rank conformers or isomers, with intervals on their relative energies.")
     _add_request(rank)
     rank.add_argument("--group", default="graph", help="graph (default), formula, or a stored value or table column")
+    select = command(_select, "Name the molecules of a study that are most worth labelling next.")
+    select.add_argument("study", type=Path, help="the study's YAML file")
+    select.add_argument(
+        "-n", type=_between(int, 0, 2**63, "a positive whole number"), default=100, help="(default: 100)"
+    )
+    select.add_argument("--strategy", choices=("variance", "clusters", "farthest"), default="variance")
+    _add_output(select, "OUT.csv|OUT.xyz", required=False)
     return parser
 
 
-def _add_output(parser: argparse.ArgumentParser, name: str) -> None:
-    parser.add_argument("--output", "-o", type=Path, required=True, metavar=name, help="the file to write")
+def _add_output(parser: argparse.ArgumentParser, name: str, *, required: bool = True) -> None:
+    parser.add_argument("--output", "-o", type=Path, required=required, metavar=name, help="the file to write")
     count = _between(int, 0, 2**16, "a positive whole number")
     parser.add_argument("--cores", "-c", type=count, dest="threads", metavar="N", help="cores to use (default: all)")
 
@@ -147,6 +154,12 @@ def _rank(options: argparse.Namespace) -> None:
     from deltaml.prediction.commands import rank
 
     rank(_request(options), options.group)
+
+
+def _select(options: argparse.Namespace) -> None:
+    from deltaml.prediction.choosing import choose
+
+    choose(options.study, options.n, options.strategy, options.output)
 
 
 if __name__ == "__main__":

@@ -126,20 +126,46 @@ class Pipeline:
     @cached_property
     def splits(self) -> Record:
         """The folds of the used molecules, which supply every size."""
-        inputs, settings = self.levels.inputs, self.study.validation.model_dump(exclude={"inner"})
+        inputs, settings = self.levels.inputs, self.study.validation.model_dump(exclude={"inner", "order"})
         code = code_version("fits/splits.py", "molecules/*.py")
         key = digest(inputs["digest"], inputs["ids"], inputs["groups"], self.levels.used, settings, code)
         splits = self.cache.get("splits", key, lambda: split_used(self.levels))
         check_sizes(splits, self.study.sizes)
         return splits
 
+    def members(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """Among the used molecules: a fold's training pool in order of rank, and its test set.
+
+        Only as many are selected as the largest size takes. The others follow in random order.
+        """
+        pool, test = members(self.splits, fold)
+        if self.study.validation.order == "selected" and self.study.sizes:
+            used = self.levels.used
+            first = np.searchsorted(used, self.selected(used[pool], used[:0], max(self.study.sizes), "variance"))
+            pool = np.concatenate([first, pool[~np.isin(pool, first)]])
+        return pool, test
+
+    def selected(self, candidates: np.ndarray, labelled: np.ndarray, count: int, strategy: str) -> np.ndarray:
+        """The places of the molecules to label next, best first, from `candidates` in random order."""
+        study = self.study
+        intensive = any(study.declared[name].own_kind() == "intensive" for name in study.targets[-1:])
+
+        def build() -> Record:
+            from deltaml.fits.local import usual_prior
+            from deltaml.fits.selection import Pool, select
+
+            rows = self._rows(np.empty((len(self.levels.molecules), 0)))
+            prior = usual_prior(rows.take(candidates), intensive)
+            pool = Pool(prior, self.blocks(*study.selecting), rows.take(candidates), rows.take(labelled))
+            return {"picks": candidates[select(pool, count, strategy)]}
+
+        key = digest(self._key(*study.selecting, "fits"), candidates, labelled, count, strategy, intensive)
+        return self.cache.get("splits", key, build)["picks"]
+
     def rows(self, pair: Pair) -> tuple[Rows, np.ndarray]:
         """The used molecules as models see them, and their labels."""
-        levels = self.levels
-        target, baselines = levels.paired(pair)
-        counts = levels.flat.counts(np.unique(levels.flat.numbers))
-        rows = Rows(np.arange(len(target)), baselines, counts, levels.inputs["states"])
-        return rows.take(levels.used), target[levels.used]
+        target, baselines = self.levels.paired(pair)
+        return self._rows(baselines).take(self.levels.used), target[self.levels.used]
 
     def task(self, pair: Pair, train: np.ndarray) -> Task:
         """Learning `pair` from some of the used molecules."""
@@ -149,7 +175,7 @@ class Pipeline:
 
     def fits(self, fold: int) -> Iterator[Result]:
         """One outer fold's fits, for every target, baseline, model and size."""
-        pool, test = members(self.splits, fold)
+        pool, test = self.members(fold)
         for pair in self.study.pairs:
             whole, tested = self.task(pair, pool), self.task(pair, test)
             held_out, reference = tested.train, tested.labels
@@ -159,6 +185,10 @@ class Pipeline:
                 for size in sorted(self.study.sizes):
                     fit = self._fit(*self.study.description(model, pair), whole.take(slice(size)), held_out)
                     yield Result(pair, model, size, fold, held_out, reference, fit)
+
+    def _rows(self, baselines: np.ndarray) -> Rows:
+        flat, states = self.levels.flat, self.levels.inputs["states"]
+        return Rows(np.arange(len(states)), baselines, flat.counts(np.unique(flat.numbers)), states)
 
     def _fit(self, model: str, methods: tuple[str, ...], task: Task, test: Rows) -> Fit:
         def build() -> Record:

@@ -100,7 +100,7 @@ class _Planner:
         settings = study.model_dump(exclude={"unit"}), code_version("**/*.py", "**/*.csv")
         splits = add("splits", "splits", Job(needs, sizer.with_levels()), settings)
         kernels = [receipt for which in study.described * bool(study.sizes) for receipt in self.compared(*which)]
-        stored = {model: sum(self.entries(model)) * MODELS[model].entry_bytes for model in study.models}
+        stored = {model: sum(self.entries(model)) * MODELS[model].entry_bytes for model, _ in study.described}
         demand = sizer.fits(list(study.sizes), tested // study.validation.folds, stored)
         threads = _MOST_THREADS if max(study.sizes, default=0) > 2000 else 1
         fits = [

@@ -88,6 +88,10 @@ class Sizer:
                 seconds += len(self.study.pairs) * (flops / _FLOPS + entries * self._entry_seconds(model))
                 passing = 0 if stored[model] else self._described(model)
                 peak, disk = max(peak, plan.memory, passing), max(disk, plan.disk)
+        if self.study.validation.order == "selected":
+            candidates, picks = min(self.count, 10_000), min(max(sizes, default=0), 5000)
+            peak = max(peak, 8 * candidates * (2 * min(candidates, 2000) + picks))
+            seconds += picks * candidates * min(candidates, 2000) * 2e-9
         return Demand(held.memory + _COMPILER + kept + peak, seconds, disk)
 
     def outputs(self, tested: int, per_row: float) -> Demand:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from deltaml import hdf, routes
-from deltaml.fits.splits import members
 from deltaml.fits.task import fit_shift
 from deltaml.levels.values import Levels
 from deltaml.pipeline import Pipeline, Result
@@ -98,7 +97,7 @@ def _splits(pipeline: Pipeline) -> Iterable[Sequence[Any]]:
     ids = [pipeline.levels.inputs["ids"][index] for index in pipeline.levels.used]
     groups = pipeline.splits["groups"].tolist()
     for fold in range(pipeline.splits["count"]):
-        for role, places in zip(("train", "test"), members(pipeline.splits, fold), strict=True):
+        for role, places in zip(("train", "test"), pipeline.members(fold), strict=True):
             for rank, place in enumerate(places.tolist()):
                 yield fold, ids[place], role, rank, groups[place]
 

@@ -1,10 +1,13 @@
 import h5py
 import numpy as np
 import pytest
-from support import edit_study, write_study
+from support import edit_study, g2, small_molecules, write_study, write_xyz
 
 from deltaml import hdf
+from deltaml.descriptors.features import atom_features
 from deltaml.errors import Refusal
+from deltaml.levels.calculators import Calculation, mopac, xtb
+from deltaml.molecules.packing import flatten
 from deltaml.prediction import file
 
 COMMON = """format version written_by units seen_elements transposed study elements weights root misses deviations
@@ -26,6 +29,43 @@ def test_a_new_layout_needs_a_new_version(request, model):
     """If this fails, raise `file.VERSION`, add its layout above, and update docs/model-file.md."""
     record = hdf.read(request.getfixturevalue(model) / "model.h5")
     assert set(record) == {*COMMON.split(), *LAYOUTS[file.VERSION][model].split()}
+
+
+def test_a_new_meaning_of_the_features_needs_a_new_version():
+    """Stored bases and descriptors are of use only while features mean what they did. These sums are of version 1."""
+    ethanol = g2("CH3CH2OH")
+    runs = {"mopac": [mopac.run(ethanol, Calculation("pm7"))], "xtb": [xtb.run(ethanol, Calculation("gfn2"))]}
+    values = atom_features(flatten([ethanol]), runs)[0].sum(axis=0)
+    weighted = np.tanh(values) * np.cos(np.arange(len(values)))
+    assert [file.VERSION, len(values), weighted[:560].sum(), weighted[560:].sum()] == pytest.approx(
+        [1, 788, 1.3029, -9.4175], abs=2e-3
+    )
+
+
+def test_a_model_past_its_memory_budget_keeps_its_predictions(tmp_path, deltaml_in):
+    study = write_study(tmp_path, 260, models=["local"])
+    write_xyz(tmp_path / "molecules.xyz", small_molecules(260)[:200])
+    write_xyz(tmp_path / "new.xyz", small_molecules(260)[200:])
+    found = []
+    for memory in ("1 GB", "200 kB"):
+        edit_study(study, memory=memory)
+        deltaml_in(tmp_path, "train", study, "-o", "model.h5")
+        found.append(deltaml_in(tmp_path, "predict", "model.h5", "new.xyz", "--table", "energies.csv", "-o", "out.csv"))
+    assert file.load(tmp_path / "model.h5").root.shape == (100, 100)
+    exact, large = (table.query("status == 'ok'") for table in found)
+    assert large["predicted"].tolist() == pytest.approx(exact["predicted"].tolist(), abs=0.1)
+    assert 0.5 < np.median((large["upper"] - large["lower"]) / (exact["upper"] - exact["lower"])) < 2
+
+
+def test_a_binary_file_in_a_folder_costs_only_its_own_row(tabled, tmp_path, deltaml_in):
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new/a.xyz").write_bytes(b"3\nwater\n\0\0")
+    write_xyz(tmp_path / "new/b.xyz", small_molecules(80)[70:71])
+    found = deltaml_in(
+        tmp_path, "predict", tabled / "model.h5", "new", "--table", tabled / "energies.csv", "-o", "o.csv"
+    )
+    assert "a.xyz, line 3: binary" in found["status"][0]
+    assert found["status"][1] == "ok"
 
 
 def test_a_loaded_model_saves_as_it_was(computed, tmp_path):

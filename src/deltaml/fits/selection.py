@@ -19,6 +19,7 @@ MOST_PICKS = 5000
 
 _CANDIDATES = 10_000
 _JUDGES = 2000
+_CAUTION = 1.2  # above 1, it holds back from outliers, which the prior credits too much
 _AHEAD = 32  # covariances with the likeliest next picks are computed together
 
 
@@ -60,7 +61,9 @@ def _variance(pool: Pool) -> Iterator[int]:
     for step in range(known, len(loads)):
         spreads = variances.clip(0) + prior.noise
         np.fill_diagonal(shared, 0)  # a molecule that only explains itself helps no other
-        gains = np.where(taken, -1, np.einsum("ij,ij,j->i", shared, shared, spreads[:judged] ** -0.5) / spreads)
+        gains = np.where(
+            taken, -1, np.einsum("ij,ij,j->i", shared, shared, spreads[:judged] ** -0.5) / spreads**_CAUTION
+        )
         pick = int(gains.argmax())
         yield pick
         if pick not in ahead:

@@ -94,7 +94,8 @@ def stream_frames(path: str | Path, *, unit: Unit | None = None, ids: Ids = "aut
 
 
 def _frames(sources: list[Source], unit: Unit | None) -> Iterator[Frame]:
-    return checked(_of_one_method(chain.from_iterable(map(_parse, sources))), unit)
+    frames = chain.from_iterable(_parse(source, len(sources) > 1) for source in sources)
+    return checked(_of_one_method(frames), unit)
 
 
 def _of_one_method(frames: Iterable[Frame]) -> Iterator[Frame]:
@@ -109,8 +110,19 @@ def _of_one_method(frames: Iterable[Frame]) -> Iterator[Frame]:
         yield frame
 
 
-def _parse(source: Source) -> Iterator[Frame]:
+def _sparing(frames: Iterator[Frame], name: str) -> Iterator[Frame]:
+    """A file that cannot be read to its end gives one faulty frame, and spares the other files."""
+    try:
+        yield from frames
+    except Refusal as refusal:
+        line, _, cause = str(refusal).removeprefix(name).removeprefix(", line ").partition(": ")
+        place = int(line) if line.isdigit() else 1
+        yield Frame(place, fault=(place, cause.removesuffix(".")))
+
+
+def _parse(source: Source, among_others: bool) -> Iterator[Frame]:
     frames = FORMATS.get(split_name(source.name)[1], xyz.parse)(source.lines())
+    frames = _sparing(frames, source.name) if among_others else frames
     head = list(islice(frames, 2)) or [Frame(1, fault=(1, "the file is empty"))]
     for number, frame in enumerate(chain(head, frames), 1):
         frame.file, frame.number, frame.alone = source.name, number, len(head) == 1

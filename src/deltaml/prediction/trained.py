@@ -1,6 +1,7 @@
 """A model trained on all of its labels, with intervals calibrated on left-out residuals."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,10 +11,12 @@ from ase.data import chemical_symbols
 from scipy.linalg import blas
 
 from deltaml.errors import Refusal
-from deltaml.fits.exact import left_out, root_of, solve
+from deltaml.fits.budget import budget
+from deltaml.fits.exact import left_out, predict, root_of, solve
+from deltaml.fits.learning import Learned, learn
 from deltaml.fits.task import Prior, Rows, Task
 from deltaml.hdf import Record
-from deltaml.kernels.blocks import computed
+from deltaml.kernels.blocks import Blocks, computed
 from deltaml.levels.calculators import Electronic
 from deltaml.models import MODELS, Model
 from deltaml.molecules.molecule import Molecule
@@ -21,6 +24,7 @@ from deltaml.molecules.packing import flatten
 from deltaml.pipeline import Pipeline
 from deltaml.study.schema import Pair, Study
 
+_MOST_ROOTED, _PARTLY_ROOTED, _HELD_OUT = 10_000, 4000, 1000  # molecules
 _FAMILIAR = 0.99  # the share of left-out training molecules whose deviation counts as inside the domain
 
 
@@ -52,8 +56,9 @@ class Trained:
     """`study` is cut down to one target, one baseline and one model, and says how a structure is prepared.
 
     `molecules` are the training set as given, `elements` name the columns of its counts, and `root` is L⁻¹, where
-    L Lᵀ = K + λI. `misses` and `deviations` are those of each training molecule when its group is left out. `notes`
-    are further facts for the model's file.
+    L Lᵀ = K + λI. `misses` and `deviations` are those of each training molecule when its group is left out. For a
+    large set, `root` covers the first molecules alone, and the others are of a held-out sample. `notes` are
+    further facts for the model's file.
     """
 
     study: Study
@@ -97,7 +102,7 @@ class Trained:
         kernels = self.model.stage("kernels")
         across = self.prior.covariance(kernels.compare(descriptors, self.descriptors), rows, self.task.train)
         values = self.prior.mean(rows) + across @ self.weights
-        loads = blas.dtrmm(1.0, self.root, across.T, lower=True, overwrite_b=True).T
+        loads = blas.dtrmm(1.0, self.root, across[:, : len(self.root)].T, lower=True, overwrite_b=True).T
         unexplained = self.prior.variance(kernels.diagonal(descriptors), rows) - np.einsum("ij,ij->i", loads, loads)
         deviations = np.sqrt(unexplained.clip(0) + self.prior.noise)
         familiar = deviations <= np.quantile(self.deviations, _FAMILIAR)
@@ -115,6 +120,8 @@ class Trained:
 
     def without_own_group(self, found: Assessed, twins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each molecule's value and deviation, had the group of its twin among the training molecules been left out."""
+        if len(self.root) < len(self.weights):
+            raise Refusal(f"the error from SMILES is measured only for exact models of up to {_MOST_ROOTED:,} labels")
         values, variances, groups = found.values.copy(), found.deviations**2, self.task.groups
         for place, twin in enumerate(twins):
             columns = self.root[:, groups == groups[twin]]
@@ -142,9 +149,18 @@ def train(pipeline: Pipeline, pair: Pair, model: str, size: int | None = None) -
     descriptors = MODELS[model].stage("descriptors").take(pipeline.descriptors(*which), places)
     task = replace(task, train=task.train._replace(places=np.arange(len(places))))
     blocks = computed(MODELS[model], descriptors)
-    prior, weights, factor = solve(MODELS[model].stage("fits").tune(blocks, task, 2000)[0], blocks, task)
-    root = root_of(factor)
-    misses, variances = left_out(root, weights, task.groups)
+
+    def learned(some: Task) -> Learned:
+        allowed = budget(MODELS[model], len(some.labels), pipeline.study.memory)
+        return learn(MODELS[model], blocks, some, allowed, pipeline.cache.root)
+
+    prior, weights, _, factor = learned(task)
+    if factor is not None and len(factor) <= _MOST_ROOTED:
+        root = root_of(factor)
+        misses, variances = left_out(root, weights, task.groups)
+    else:
+        del factor
+        root, misses, variances = _held_out(prior, blocks, task, learned)
     return Trained(
         _cut_down(pipeline.study, pair, model),
         [pipeline.levels.molecules[place] for place in places],
@@ -158,6 +174,32 @@ def train(pipeline: Pipeline, pair: Pair, model: str, size: int | None = None) -
         misses,
         np.sqrt(variances),
     )
+
+
+def _held_out(
+    prior: Prior, blocks: Blocks, task: Task, learned: Callable[[Task], Learned]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For a set too large for one L⁻¹: that of its first molecules, and the errors of a second fit without its last.
+
+    Deviations from the first molecules alone are too wide, and the calibration on those errors takes that out.
+    """
+    count = len(task.labels)
+    first = task.train.take(slice(min(_PARTLY_ROOTED, count // 2)))
+    fresh = np.flatnonzero(~np.isin(task.groups, task.groups[: len(first.places)]))
+    if len(fresh):
+        held = np.isin(task.groups, task.groups[fresh[-min(_HELD_OUT, count // 5) :]])
+    else:
+        held = np.arange(count) >= count - min(_HELD_OUT, count // 5)
+    rest, test = task.take(~held), task.take(held)
+    other, weights = learned(rest)[:2]
+    misses = test.labels - predict(other, blocks, rest.train, weights, test.train)
+    root = root_of(solve(prior, blocks, task.take(first.places)).factor)
+    rows, misses = test.train.take(np.isfinite(misses)), misses[np.isfinite(misses)]
+    loads = prior.covariance(blocks(rows.places, first.places), rows, first) @ root.T
+    own = [
+        prior.covariance(blocks(one.places, one.places), one, one)[0, 0] for one in map(rows.take, np.c_[: len(misses)])
+    ]
+    return root, misses, (own - np.sum(loads**2, axis=1)).clip(0) + prior.noise
 
 
 def _cut_down(study: Study, pair: Pair, model: str) -> Study:

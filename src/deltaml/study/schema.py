@@ -101,7 +101,7 @@ class Validation(Section):
     holdout: Annotated[PositiveInt | Annotated[float, Field(gt=0, lt=1)], Field(union_mode="left_to_right")] | None = (
         None
     )
-    order: Annotated[Literal["random"], one_of(("random",))] = "random"
+    order: Annotated[Literal["random", "selected"], one_of(("random", "selected"))] = "random"
 
     @property
     def folds(self) -> int:
@@ -243,4 +243,10 @@ class Study(Section):
     @cached_property
     def described(self) -> list[tuple[str, tuple[str, ...]]]:
         """Every `description` that the study's fits need."""
-        return list(dict.fromkeys(self.description(model, pair) for model in self.models for pair in self.pairs))
+        fitted = [self.description(model, pair) for model in self.models for pair in self.pairs]
+        return list(dict.fromkeys([*fitted, *[self.selecting] * (self.validation.order == "selected")]))
+
+    @property
+    def selecting(self) -> tuple[str, tuple[str, ...]]:
+        """The `description` on which molecules are selected for labels: `local`, with the last baseline's features."""
+        return "local", self._methods(self.baselines[-1])
