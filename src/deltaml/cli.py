@@ -22,6 +22,7 @@ def main() -> None:
     if others and sys.argv[2].startswith("-") and not options.study.is_file():
         parser.error("name the study before any flags for Snakemake")
     options.others = others
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # idle BLAS threads spin for 2¹⁸ cycles, not 2²⁶
     if getattr(options, "threads", None):  # before NumPy loads
         os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(options.threads)))
     try:

@@ -15,7 +15,7 @@ from deltaml.study.schema import Study
 PLAN_VARIABLE = "DELTAML_PLAN"
 """Names the stored plan, so that inputs are hashed once a run and all of its jobs see one version of the study."""
 
-_SNAKEMAKE = 130e6  # bytes of the process that runs a job on a cluster node
+_SNAKEMAKE = 170e6  # bytes of the process that runs a job on a cluster node
 _MEMORY_MARGIN, _TIME_MARGIN = 1.25, 1.7
 
 

@@ -139,7 +139,9 @@ class _Planner:
         described: list[str] = []
         for start in range(0, self.count, CHUNK):
             demand = self.sizer.descriptors(model, min(CHUNK, self.count - start))
-            job = Job(described[:1] or needs, demand, 1, which | {"start": start})
+            job = Job(
+                described[:1] or needs, demand, _MOST_THREADS if self.count > TILE else 1, which | {"start": start}
+            )
             described.append(self.plan.add("descriptors", model, job, (self.content, version("descriptors"))))
         stored, entries, compared = tiles(model, self.count), self.entries(model), []
         for start in range(0, len(stored), _TILES_A_JOB):

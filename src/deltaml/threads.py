@@ -1,9 +1,15 @@
 """Threads for compiled loops, as many as the job was granted."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from threading import current_thread
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,10 +24,20 @@ def granted() -> int:
 
 
 def spread(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map `work`, which should release the GIL, over `items` on the granted cores."""
+    """Map `work`, which should release the GIL, over `items` on the granted cores. Nested calls add no threads."""
     items = list(items)
     workers = min(granted(), len(items))
-    if workers < 2:
+    if workers < 2 or current_thread().name.startswith(__name__):
         return [work(item) for item in items]
-    with ThreadPoolExecutor(workers) as pool:
+    with serial_blas(), ThreadPoolExecutor(workers, __name__) as pool:
         return list(pool.map(work, items))
+
+
+def serial_blas() -> AbstractContextManager:
+    """Keep BLAS to one thread. Its others would spin after each call, and take the cores from ours."""
+    return _controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
+
+
+@cache
+def _controller(with_scipy: bool) -> ThreadpoolController:
+    return ThreadpoolController()  # it sees the libraries that are loaded, and SciPy brings its own

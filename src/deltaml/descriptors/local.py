@@ -5,7 +5,9 @@ scales for terms that enter linearly. The default scales are in `scales.csv`, fr
 """
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +18,14 @@ from deltaml.hdf import Record
 from deltaml.levels.calculators import Electronic
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Flat, flatten
+from deltaml.threads import spread
 
 SCALES = Path(__file__).with_name("scales.csv")
 
 _VIEWS = 2
 _AXES = 63
 _LINEAR_AXES = 24
-_BATCH_PAIRS = 400_000
+_BATCH_PAIRS = 45_000
 _BASIS_MOLECULES = 1500
 
 
@@ -35,7 +38,9 @@ def describe(molecules: Sequence[Molecule], electronic: Electronic, basis: Recor
     views, _, axes = basis["axes"].shape[1:]
     vectors = np.zeros((views, len(flat.numbers), axes + 1), np.float32)
     sums = np.zeros((len(molecules), len(elements), basis["linear_axes"].shape[2]))
-    for start, batch, values, _ in _batches(molecules, electronic):
+
+    def project(span: slice) -> None:
+        start, (batch, values, _) = span.start, _features(molecules, electronic, span)
         for place, number in enumerate(elements):
             atoms = np.flatnonzero(batch.numbers == number)
             centred = values[atoms] - basis["centres"][place]
@@ -45,6 +50,8 @@ def describe(molecules: Sequence[Molecule], electronic: Electronic, basis: Recor
                 missed = np.sqrt((lengths[:, view] - np.sum(kept**2, axis=1)).clip(0) + 1e-4) - 1e-2
                 vectors[view, flat.offsets[start] + atoms] = np.column_stack([kept, missed])
             np.add.at(sums[start:, place], batch.owners[atoms], centred @ basis["linear_axes"][place])
+
+    spread(project, _batches(molecules))
     return {"offsets": flat.offsets, "numbers": flat.numbers, "vectors": vectors, "sums": sums.reshape(len(sums), -1)}
 
 
@@ -75,7 +82,8 @@ def basis_of(molecules: Sequence[Molecule], electronic: Electronic) -> Record:
     picks = [some[:: 1 + 5 * len(some) // _BASIS_MOLECULES] for some in holders]
     chosen = np.unique(np.concatenate([*picks, np.arange(0, len(molecules), 1 + len(molecules) // _BASIS_MOLECULES)]))
     some = {program: [results[index] for index in chosen] for program, results in electronic.items()}
-    _, batches, values, groups = zip(*_batches([molecules[index] for index in chosen], some), strict=True)
+    sample = [molecules[index] for index in chosen]
+    batches, values, groups = zip(*spread(partial(_features, sample, some), _batches(sample)), strict=True)
     numbers, joined = np.concatenate([batch.numbers for batch in batches]), np.concatenate(values)
     table = _scales(groups[0], "gfn2" if "xtb" in electronic else "plain")
     parts = []
@@ -90,14 +98,15 @@ def basis_of(molecules: Sequence[Molecule], electronic: Electronic) -> Record:
     return {"elements": elements, **dict(zip(("centres", "scales", "axes", "linear_axes"), arrays, strict=True))}
 
 
-def _batches(
-    molecules: Sequence[Molecule], electronic: Electronic
-) -> Iterator[tuple[int, Flat, np.ndarray, list[str]]]:
+def _batches(molecules: Sequence[Molecule]) -> list[slice]:
     pairs = np.cumsum([len(molecule.numbers) ** 2 for molecule in molecules])
     starts = np.unique(pairs // _BATCH_PAIRS, return_index=True)[1].tolist()
-    for start, stop in zip(starts, [*starts[1:], len(molecules)], strict=True):
-        batch = flatten(molecules[start:stop])
-        yield start, batch, *atom_features(batch, {key: found[start:stop] for key, found in electronic.items()})
+    return [slice(*span) for span in pairwise([*starts, len(molecules)])]
+
+
+def _features(molecules: Sequence[Molecule], electronic: Electronic, span: slice) -> tuple[Flat, np.ndarray, list[str]]:
+    batch = flatten(molecules[span])
+    return batch, *atom_features(batch, {program: results[span] for program, results in electronic.items()})
 
 
 def _scales(groups: list[str], name: str) -> np.ndarray:

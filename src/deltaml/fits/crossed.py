@@ -10,15 +10,16 @@ single-precision matrix plus a term of rank one in double precision.
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from deltaml.fits.exact import cholesky, inverse_of
 from deltaml.simd import LANES, expm1, load, store, total
-from deltaml.threads import spread
+from deltaml.threads import serial_blas, spread
 
-_TOLERANCE = 3e-4  # of the training residuals, against the held-out errors; leaves the MAE within about 10⁻⁵
+_TOLERANCE = 2e-5  # times √N: of the training residuals, against the held-out errors
 _MOST_STEPS = 30
 _BAND = 1024
 
@@ -30,7 +31,7 @@ class Crossed:
     """
 
     def __init__(self, distances: np.ndarray, step: float, edges: np.ndarray, values: np.ndarray) -> None:
-        self._distances, self._step, self._edges, self._values = distances, step, edges, values
+        self._distances, self._step, self._values = distances, step, values
         self._folds = [slice(*span) for span in pairwise(edges)]
         self._kept = np.ones(values.shape)
         for row, fold in zip(self._kept, self._folds, strict=True):
@@ -44,7 +45,8 @@ class Crossed:
     def errors(self, sigma: float, ridge: float) -> np.ndarray:
         """Each molecule's value less its prediction from the other folds. Raises LinAlgError if there is none."""
         if self._solved and self._tries > -3:
-            found = self._iterated(sigma, ridge)
+            with serial_blas():
+                found = self._iterated(sigma, ridge)
             self._tries += 1 if found is not None else -2
             if found is not None:
                 return found
@@ -73,11 +75,7 @@ class Crossed:
         def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
             return (above / np.where(below > 0, below, np.inf))[:, None]
 
-        def unlike(earlier: tuple[np.ndarray, np.ndarray]) -> float:
-            (width, noise), slight = earlier[0], 0.01 * self._step * float(self._apart[0].max()) + 1e-300
-            return abs(np.log(width / sigma)) + abs(np.log((width * noise + slight) / (sigma * ridge + slight)))
-
-        direction = min(self._solved, key=unlike)[1]
+        direction, tolerance = self._guess(sigma, ridge), _TOLERANCE * np.sqrt(self._values.shape[1])
         weights, left, before = np.zeros_like(direction), self._values.copy(), np.zeros(len(direction))
         for step in range(_MOST_STEPS):
             moved = times(direction)
@@ -86,9 +84,9 @@ class Crossed:
             left -= length * moved
             residuals = left * self._kept
             errors = (left - residuals).sum(axis=0)
-            if np.abs(residuals).mean() <= _TOLERANCE * np.abs(errors).mean():
+            if np.abs(residuals).mean() <= tolerance * np.abs(errors).mean():
                 true = (self._values - times(weights)) * self._kept
-                if np.abs(true).mean() > 3 * _TOLERANCE * np.abs(errors).mean():
+                if np.abs(true).mean() > 3 * tolerance * np.abs(errors).mean():
                     return None
                 self._solved.append((np.array([sigma, ridge]), weights))
                 return errors
@@ -104,17 +102,29 @@ class Crossed:
         first += np.outer(residuals @ self._level, self._level) - first.mean(axis=1, keepdims=True)
         for place, (fold, block) in enumerate(zip(self._folds, self._blocks, strict=True)):
             fill[place, fold] = block @ first[place, fold]
-        second = self._product(self._inverse, fill, self._edges)
+        second = self._product(self._inverse, fill)
         second += np.outer(fill @ self._level, self._level) - second.mean(axis=1, keepdims=True)
         return (first - second) * self._kept
 
-    def _product(self, matrix: np.ndarray, vectors: np.ndarray, edges: np.ndarray | None = None) -> np.ndarray:
-        """Rows times a symmetric matrix. With `edges`, each row is zero outside its fold."""
-        padded, out = np.zeros((len(vectors), len(matrix)), np.float32), np.empty((len(vectors), len(matrix)))
-        padded[:, : vectors.shape[1]] = vectors
-        reach = np.array([(0, len(matrix))] * len(vectors) if edges is None else list(pairwise(edges)))
-        self._in_bands(lambda rows: _times(matrix[rows], padded, reach, out, rows.start))
-        return out[:, : vectors.shape[1]]
+    def _product(self, matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Rows times a symmetric matrix."""
+        padded = np.zeros((-(-len(vectors) // 5) * 5, len(matrix)), np.float32)
+        padded[: len(vectors), : vectors.shape[1]] = vectors
+        out = np.empty(padded.shape)
+        self._in_bands(lambda rows: _times(matrix[rows], padded, out, rows.start))
+        return out[: len(vectors), : vectors.shape[1]]
+
+    def _guess(self, sigma: float, ridge: float) -> np.ndarray:
+        """Earlier solutions, combined as their settings combine to these. Nearer ones count for more."""
+        slight = 0.01 * self._step * float(self._apart[0].max()) + 1e-300  # σλ matters from about here
+        widths, ridges = np.array([(sigma, ridge), *(settings for settings, _ in self._solved)]).T
+        points = np.log([widths, widths * ridges + slight]).T
+        steps = points[1:] - points[0]
+        trust = 1 / (np.sum(steps**2, axis=1) + 1e-6) ** 2
+        terms = np.column_stack([np.ones(len(steps)), steps])
+        normal = (terms.T * trust) @ terms + np.diag([0, 1, 1]) * 0.03 * trust.max() ** 0.5
+        shares = trust * (terms @ np.linalg.solve(normal, [1, 0, 0])) / widths[1:]
+        return np.tensordot(shares, [weights for _, weights in self._solved], 1)
 
     def _in_bands(self, work: Callable[[slice], None]) -> None:
         spread(work, [slice(start, start + _BAND) for start in range(0, len(self._apart), _BAND)])
@@ -133,15 +143,30 @@ def _less_outer(matrix: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None
             out[i, j] = matrix[i, j] - vector[i] * vector[j]
 
 
+@njit(forceinline=True)
+def _step(sums: Any, x: Any, terms: Any) -> Any:
+    a, b, c, d, e = sums
+    return a + x * terms[0], b + x * terms[1], c + x * terms[2], d + x * terms[3], e + x * terms[4]
+
+
 @njit(cache=True, nogil=True)
-def _times(matrix: np.ndarray, vectors: np.ndarray, reach: np.ndarray, out: np.ndarray, first: int) -> None:
-    side = matrix.shape[1]
-    for row in range(0, len(matrix), 4):
-        for which in range(len(vectors)):
-            p = q = r = s = load(vectors, 0) * 0.0
-            for k in range(reach[which, 0] // LANES * LANES, reach[which, 1], LANES):
-                x, place = load(vectors, which * side + k), row * side + k
-                p, q = p + x * load(matrix, place), q + x * load(matrix, place + side)
-                r, s = r + x * load(matrix, place + 2 * side), s + x * load(matrix, place + 3 * side)
-            for offset, value in enumerate((total(p), total(q), total(r), total(s))):
-                out[which, first + row + offset] = value
+def _times(matrix: np.ndarray, vectors: np.ndarray, out: np.ndarray, first: int) -> None:
+    """Two rows meet five vectors at a time, so that the matrix passes through memory once."""
+    side, zero = matrix.shape[1], load(vectors, 0) * 0.0
+    for row in range(0, len(matrix), 2):
+        for which in range(0, len(vectors), 5):
+            upper = lower = (zero, zero, zero, zero, zero)
+            for k in range(0, side, LANES):
+                at, v = which * side + k, vectors
+                terms = (
+                    load(v, at),
+                    load(v, at + side),
+                    load(v, at + 2 * side),
+                    load(v, at + 3 * side),
+                    load(v, at + 4 * side),
+                )
+                upper = _step(upper, load(matrix, row * side + k), terms)
+                lower = _step(lower, load(matrix, row * side + side + k), terms)
+            for offset in range(5):
+                out[which + offset, first + row] = total(upper[offset])
+                out[which + offset, first + row + 1] = total(lower[offset])

@@ -51,9 +51,9 @@ def tune(blocks: Blocks, task: Task, most: int) -> tuple[Prior, dict[str, Any]]:
     scale = float(distances[:: 1 + len(folds) // 500].mean()) * STEP or 1.0
     bounds = np.log([(scale / 100, scale * 1e4), (1e-10, 1e3)])
     sigma, ridge, stride = 4 * scale, 1e-3, 1.0
-    if len(folds) > _WARM_FROM:  # but not so far out on a plateau that the way back is hidden
+    if len(folds) > _WARM_FROM:  # σ grows with the size; but far out on a plateau, the way back would be hidden
         warm = tune(blocks, task, len(folds) // 4)[0]
-        sigma, stride = float(np.clip(warm.sigma, scale / 10, 30 * scale)), 0.5
+        sigma, stride = float(np.clip(2 * warm.sigma, scale / 10, 30 * scale)), 0.5
         ridge = float(np.clip(warm.noise * warm.sigma / sigma, 1e-3 * scale / sigma, 10))
     start = np.log([sigma, ridge]) + np.array([(0, 0), (1.2 * stride, 0), (0, -3 * stride)])
     options = {"initial_simplex": start, "xatol": 1, "fatol": 5e-5}
