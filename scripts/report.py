@@ -1,5 +1,6 @@
-"""Write the study's report."""
+"""Write the study's report and provenance."""
 
+import json
 from typing import Any
 
 from deltaml import hdf
@@ -11,6 +12,7 @@ def main(snakemake: Any) -> None:
     with running(snakemake) as job:
         page = render(job.pipeline.levels, job.pipeline.splits["grouping"], job.needed.values())
         hdf.replace(job.folder / "report.html", page.encode())
+        hdf.replace(job.folder / "provenance.json", json.dumps(job.arguments["provenance"], indent=2).encode())
 
 
 if __name__ == "__main__":

@@ -8,14 +8,16 @@ import hashlib
 import io
 import json
 import mmap
-import uuid
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
+
+from deltaml.temporary import beside
 
 Record = dict[str, Any]
 """Named numeric arrays, and anything that JSON can hold."""
@@ -32,10 +34,14 @@ class Damaged(Exception):
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary name, which becomes `path` if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    temporary = beside(path)
     try:
         yield temporary
         temporary.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -65,20 +71,22 @@ def write(path: Path, record: Mapping[str, Any]) -> None:
 
 def read(path: Path) -> Record:
     """Check and open a file. Its arrays are read-only views of the mapped file."""
-    data = _checked(path)
-    with path.open("rb") as handle, h5py.File(handle, "r") as file:
-        record: Record = json.loads(file[_JSON][()])
-        for name, item in file.items():
-            if name != _JSON:
-                offset = item.id.get_offset() if item.size else 0
-                record[name] = np.frombuffer(data, item.dtype, item.size, offset).reshape(item.shape)
+    with path.open("rb") as handle:  # once, since another run may replace or remove the file
+        data = _checked(handle)
+        with h5py.File(handle, "r") as file:
+            record: Record = json.loads(file[_JSON][()])
+            for name, item in file.items():
+                if name != _JSON:
+                    offset = item.id.get_offset() if item.size else 0
+                    record[name] = np.frombuffer(data, item.dtype, item.size, offset).reshape(item.shape)
     return record
 
 
 def intact(path: Path) -> bool:
     """Whether the file exists and matches its checksum."""
     try:
-        _checked(path)
+        with path.open("rb") as handle:
+            _checked(handle)
     except (FileNotFoundError, Damaged):
         return False
     return True
@@ -88,11 +96,10 @@ def _stamp(data: memoryview) -> bytes:
     return f"deltaml sha256 {hashlib.sha256(data[_USER_BLOCK:]).hexdigest()}\n".encode()
 
 
-def _checked(path: Path) -> memoryview:
-    with path.open("rb") as handle:
-        if path.stat().st_size <= _USER_BLOCK:
-            raise Damaged(path)
-        data = memoryview(mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ))
+def _checked(handle: BinaryIO) -> memoryview:
+    if os.fstat(handle.fileno()).st_size <= _USER_BLOCK:
+        raise Damaged(handle.name)
+    data = memoryview(mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ))
     if data[:_USER_BLOCK] != _stamp(data).ljust(_USER_BLOCK, b"\0"):
-        raise Damaged(path)
+        raise Damaged(handle.name)
     return data

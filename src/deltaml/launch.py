@@ -1,12 +1,15 @@
 """The two ways into a run: `deltaml run`, and the Snakefile under plain Snakemake."""
 
+import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from deltaml import temporary
 from deltaml.errors import Refusal
+from deltaml.housekeeping import enrol
 from deltaml.plan import PLAN_VARIABLE, Plan, current
 from deltaml.planner import prepare
 from deltaml.report import closing_lines
@@ -19,19 +22,22 @@ def run_study(study_file: Path, cores: str | None, flags: Sequence[str]) -> None
     from snakemake.cli import args_to_api, parse_args
     from snakemake.exceptions import CliException
 
-    arguments = [*flags, "--snakefile", str(ROOT / "Snakefile"), "--cores", cores or str(granted())]
+    arguments = [*_with_shipped_profile(flags), "--snakefile", str(ROOT / "Snakefile")]
+    arguments += ["--cores", cores] if cores else []
     try:
         parser, options = parse_args(arguments)
     except CliException as error:
         raise Refusal(str(error)) from None
     if options.configfile:
         raise Refusal("the study is the first argument: remove --configfile")
+    if options.executor in (None, "local"):  # on a cluster, this machine's cores are no limit to a job's
+        options.cores = options.cores or options.jobs or granted()
     study_file = study_file.absolute() if options.directory else study_file
     if options.directory:
         Path(options.directory).mkdir(parents=True, exist_ok=True)
         os.chdir(options.directory)
         options.directory = None
-    plan = prepare(study_file, _overrides(options.config))
+    plan = _begin(study_file, _overrides(options.config), options.dryrun)
     if not args_to_api(options, parser):
         raise Refusal(f"the run did not finish. Each job's log is in {plan.folder / 'logs'}")
     if not options.dryrun and plan.published():
@@ -40,13 +46,16 @@ def run_study(study_file: Path, cores: str | None, flags: Sequence[str]) -> None
 
 def plan_for(workflow: Any) -> tuple[Plan, bool]:
     """The plan for the Snakefile, and whether it was made here. A study inherits nothing from the default one."""
-    if PLAN_VARIABLE in os.environ:
-        return current(), False
+    _replace_unwritable_home()  # here, since a compute node may see the home folder otherwise than the login node
     files = workflow.overwrite_configfiles or [ROOT / "config/config.yaml"]
     try:
+        if PLAN_VARIABLE in os.environ:
+            return current(), False
+        if workflow.remote_exec:
+            raise Refusal(f"this job was started without {PLAN_VARIABLE}. Let jobs inherit the environment")
         if len(files) > 1:
             raise Refusal("give one study file to --configfile")
-        return prepare(Path(files[0]), workflow.config_settings.config), True
+        return _begin(Path(files[0]), workflow.config_settings.config, workflow.output_settings.dryrun), True
     except (Refusal, OSError) as error:
         print(f"deltaml: {error}", file=sys.stderr, flush=True)
         os._exit(1)  # Snakemake shows stack frames for any exception, SystemExit included
@@ -55,6 +64,36 @@ def plan_for(workflow: Any) -> tuple[Plan, bool]:
 def announce(plan: Plan) -> None:
     """Print the outcome of a finished study."""
     print(closing_lines(plan.folder, plan.study.unit), file=sys.stderr)
+
+
+def _begin(study_file: Path, overrides: Mapping[str, Any], dry: bool) -> Plan:
+    logging.raiseExceptions = False  # on a full disk, each lost line of a log would print a traceback
+    plan = prepare(study_file, overrides)
+    if not dry:
+        temporary.sweep(plan.folder)
+        temporary.sweep(plan.study.cache)
+        enrol(plan.study.cache, plan.folder, plan.receipts())
+    return plan
+
+
+def _with_shipped_profile(flags: Sequence[str]) -> list[str]:
+    """`--profile slurm` names the shipped profile, unless Snakemake finds one of the user's by that name."""
+    from snakemake.cli import get_profile_dir
+
+    words = [word for flag in flags for word in (flag.split("=", 1) if flag.startswith("--profile=") else [flag])]
+    for place in range(1, len(words)):
+        if words[place - 1 : place + 1] == ["--profile", "slurm"] and not get_profile_dir("slurm"):
+            words[place] = str(ROOT / "workflow/profiles/slurm")
+    return words
+
+
+def _replace_unwritable_home() -> None:
+    """Give jobs another place for numba's compiled code and matplotlib's files, where the usual ones are closed."""
+    for variable, name in (("XDG_CACHE_HOME", ".cache"), ("XDG_CONFIG_HOME", ".config")):
+        folder = Path(os.environ.get(variable) or Path(os.path.expanduser("~"), name))  # noqa: PTH111
+        nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))  # noqa: PTH110
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            os.environ[variable] = str(Path(".snakemake/home", name).absolute())
 
 
 def _overrides(entries: Sequence[str] | None) -> dict[str, Any]:

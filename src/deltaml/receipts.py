@@ -11,12 +11,23 @@ from pathlib import Path
 
 from deltaml import hdf
 from deltaml.cache import file_digest
+from deltaml.temporary import is_temporary
 
 
 def write_receipt(path: Path, cached: Iterable[Path], written: Iterable[Path] = ()) -> None:
     """Name `cached` files, which hold their own checksums, and other `written` files with theirs."""
-    files = dict.fromkeys(sorted(map(str, cached)), "") | {str(file): file_digest(file) for file in written}
+    files = dict.fromkeys(sorted(map(str, cached)), "")
+    files |= {str(file): file_digest(file) for file in written if not is_temporary(file)}
     hdf.replace(path, json.dumps(files, indent=1).encode())
+
+
+def read_receipt(path: Path) -> dict[str, str] | None:
+    """The files that a receipt names, with their checksums, or None if it is absent or damaged."""
+    try:
+        files = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    return files if isinstance(files, dict) and all(isinstance(value, str) for value in files.values()) else None
 
 
 def void_broken(receipts: Iterable[Path]) -> None:
@@ -27,9 +38,10 @@ def void_broken(receipts: Iterable[Path]) -> None:
         return file_digest(Path(name)) == checksum if checksum else hdf.intact(Path(name))
 
     for receipt in receipts:
+        files = read_receipt(receipt)
         try:
-            valid = all(sound(*entry) for entry in json.loads(receipt.read_bytes()).items())
-        except (FileNotFoundError, ValueError):
+            valid = files is not None and all(sound(*entry) for entry in files.items())
+        except (OSError, ValueError):
             valid = False
         if not valid:
             receipt.unlink(missing_ok=True)

@@ -73,11 +73,15 @@ def _compute(cache: Cache, folder: Path, calculation: Calculation, missing: dict
     with Workers(calculation, granted()) as workers:
         finished = workers.run(missing.values())
         pause = 0.2 if sys.stderr.isatty() else 10
-        for index, outcome in tqdm(finished, label, len(keys), unit=" molecules", mininterval=pause):
-            done[keys[index]] = unsaved[keys[index]] = outcome
-            if len(done) == len(keys) or monotonic() > saved_at + _SHARD_SECONDS:
+        try:
+            for index, outcome in tqdm(finished, label, len(keys), unit=" molecules", mininterval=pause):
+                done[keys[index]] = unsaved[keys[index]] = outcome
+                if monotonic() > saved_at + _SHARD_SECONDS:
+                    _save(cache, folder, calculation, unsaved)
+                    unsaved, saved_at = {}, monotonic()
+        finally:  # after Ctrl-C too
+            if unsaved:
                 _save(cache, folder, calculation, unsaved)
-                unsaved, saved_at = {}, monotonic()
     log.info("computed %s for %d molecules", label, len(keys))
     return done
 

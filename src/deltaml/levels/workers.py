@@ -3,6 +3,7 @@
 One thread each also makes a result independent of the number of cores.
 """
 
+import errno
 import os
 import signal
 import subprocess
@@ -21,6 +22,7 @@ from deltaml.molecules.graphs import rebonded
 from deltaml.molecules.molecule import Molecule
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,8 @@ class Workers:
                     outcome = None
                 if outcome:
                     self._idle.append(worker)
+                    if isinstance(outcome, OSError):
+                        raise outcome
                     yield index, outcome
                     continue
                 worker.stop()
@@ -127,10 +131,17 @@ def serve(descriptor: int) -> None:
         except (EOFError, ConnectionError):
             os._exit(0)
         signal.alarm(int(min(calculation.limit, 2**30)) + 5)  # ends a hang that outlives a killed parent
+        outcome: Outcome | OSError
         try:
             outcome = _checked(molecule, calculator.run(molecule, calculation))
         except Failure as failure:
             outcome = Outcome(failure=str(failure))
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in _DISK_FULL:  # no fault of the molecule's: stop the run
+                outcome = OSError(error.errno, error.strerror, error.filename or f"{calculation.method}'s scratch file")
+            else:
+                cause = " ".join(f"{type(error).__name__}: {error}".split())
+                outcome = Outcome(failure=f"the program crashed ({cause})", gave_up=calculation.limit)
         signal.alarm(0)
         pipe.send(outcome)
 

@@ -1,0 +1,127 @@
+"""Who uses a cache, what it holds, and the removal of what nobody uses.
+
+Each run leaves a note in the cache's `users/` that leads to its study's receipts, and receipts name cache files.
+"""
+
+import json
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from deltaml import hdf, temporary
+from deltaml.cache import digest
+from deltaml.errors import Refusal
+from deltaml.receipts import read_receipt
+
+_REBUILT = ("molecules", "splits", "descriptors", "kernels", "fits")
+_CLOCK_SLACK = 2  # seconds by which a file's time stamp may precede its writing
+
+
+@dataclass(frozen=True)
+class _User:
+    """A study's results `folder`, the `receipts` of its latest version, and the time `since` which it has worked."""
+
+    folder: Path
+    receipts: list[Path]
+    since: float
+
+    @property
+    def finished(self) -> bool:
+        return all(read_receipt(receipt) is not None for receipt in self.receipts)
+
+    def names(self) -> set[str]:
+        """Its files. Until it has finished, it may yet take up those of its earlier versions."""
+        receipts = self.receipts if self.finished else self.folder.glob("work/*/*.json")
+        return {Path(name).name for receipt in receipts for name in read_receipt(receipt) or ()}
+
+
+def enrol(root: Path, folder: Path, receipts: Sequence[str]) -> None:
+    """Note that the study in `folder`, whose jobs write these `receipts`, uses the cache at `root`."""
+    place = folder.resolve()
+    note = root / "users" / f"{digest(place)}.json"
+    since = time.time() - _CLOCK_SLACK
+    with suppress(Refusal):
+        since = min([since, *(user.since for user in _users_in(note) if not user.finished)])
+    content = {
+        "folders": [str(place), os.path.relpath(place, root.resolve())],  # the second survives a move of both
+        "receipts": [os.path.relpath(receipt, folder) for receipt in receipts],
+        "since": since,
+    }
+    hdf.replace(note, json.dumps(content, indent=1).encode())
+
+
+def tidy(root: Path, *, prune: bool = False, levels: bool = False) -> str:
+    """A table of what the cache holds. `prune` removes what no study uses, but computed levels only with `levels`."""
+    if (root / "results/.cache").is_dir():
+        root = root / "results/.cache"
+    if not ((root / "users").is_dir() or any(root.glob("molecules/*.h5"))):
+        raise Refusal(f"{root}: not a deltaml cache. Name the folder that a study's `cache:` gives")
+    if levels and not prune:
+        raise Refusal("--levels goes with --prune")
+    held = _files(root)  # before the users, so that a run which starts meanwhile loses nothing that it writes
+    users = {user.folder: user for note in sorted(root.glob("users/*.json")) for user in _users_in(note)}
+    if prune and not (root / "users").is_dir():
+        raise Refusal(f"{root}: no study has recorded its use of this cache. Run your studies again first")
+    unfinished = [user for user in users.values() if not user.finished]
+    used = set().union(*(user.names() for user in users.values()))
+    since = min((user.since for user in unfinished), default=float("inf"))
+    removable = (*_REBUILT, "levels") if levels else _REBUILT
+
+    rows, freed, spared = [("stage", "files", "size", "unused")], 0, 0
+    for stage, files in sorted(held.items()):
+        known = stage.split("/")[0] in (*_REBUILT, "levels")
+        unused = [path for path, stat in files.items() if known and path.name not in used and stat.st_mtime < since]
+        if prune and stage.split("/")[0] in removable:
+            while unused:
+                (path := unused.pop()).unlink(missing_ok=True)
+                freed += files.pop(path).st_size
+        idle = sum(files[path].st_size for path in unused)
+        spared += idle
+        rows.append((stage, str(len(files)), _size(sum(stat.st_size for stat in files.values())), _size(idle)))
+    if prune:
+        temporary.sweep(root)
+
+    width = max(len(row[0]) for row in rows)
+    lines = [f"{stage:<{width}}  {count:>7}  {size:>9}  {idle:>9}" for stage, count, size, idle in rows]
+    lines.append("Used by:" if users else "No study uses it.")
+    lines += [f"  {user.folder}{' (running or unfinished)' * (user in unfinished)}" for user in users.values()]
+    if unfinished:
+        lines.append("All that was written since an unfinished study began counts as used.")
+    if prune:
+        lines.append(f"Removed {_size(freed)}.")
+    if prune and spared:
+        lines.append(f"Kept {_size(spared)} of computed levels that no study uses. Add --levels to remove them too.")
+    return "\n".join(lines)
+
+
+def _users_in(note: Path) -> Iterator[_User]:
+    """The study that a note leads to, unless its results have been deleted. A copied project gives two."""
+    try:
+        content = json.loads(note.read_bytes())
+        for folder in {(note.parents[1] / name).resolve() for name in content["folders"]}:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                next((folder / "work").iterdir(), None)
+                yield _User(folder, [folder / name for name in content["receipts"]], float(content["since"]))
+    except (ValueError, LookupError, TypeError):
+        raise Refusal(f"{note} is damaged. Run its study again, or delete the file") from None
+    except OSError as error:
+        raise Refusal(f"cannot tell what the study of {note} uses: {error}") from None
+
+
+def _files(root: Path) -> dict[str, dict[Path, os.stat_result]]:
+    """The results and downloads by stage. Each calculation is a stage of its own."""
+    held: dict[str, dict[Path, os.stat_result]] = defaultdict(dict)
+    for pattern in (*(f"{stage}/*.h5" for stage in _REBUILT), "levels/*/*.h5", "downloads/*"):
+        for path in root.glob(pattern):
+            with suppress(FileNotFoundError):
+                held[path.parent.relative_to(root).as_posix()][path] = path.stat()
+    return held
+
+
+def _size(count: int) -> str:
+    power = min((len(str(count)) - 1) // 3, 4)
+    return f"{count / 1000**power:.1f} {' kMGT'[power]}B" if power else f"{count} B"
