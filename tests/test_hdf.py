@@ -1,3 +1,5 @@
+import fcntl
+
 import h5py
 import numpy as np
 import pytest
@@ -26,3 +28,10 @@ def test_any_damage_is_noticed(tmp_path_factory, share, cut):
     path.write_bytes(data[:place] if cut else data)
     with pytest.raises(hdf.Damaged):
         hdf.read(path)
+
+
+def test_a_file_that_cannot_be_locked_is_read(tmp_path):
+    hdf.write(tmp_path / "file.h5", RECORD)
+    with (tmp_path / "file.h5").open("rb") as handle:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        np.testing.assert_equal(hdf.read(tmp_path / "file.h5"), RECORD)

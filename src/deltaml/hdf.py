@@ -4,6 +4,7 @@ A file's user block holds the SHA-256 of the HDF5 data after it, so damage is fo
 HDF5 only ever sees memory or an open file object, and so takes no file locks.
 """
 
+import errno
 import hashlib
 import io
 import json
@@ -21,6 +22,8 @@ from deltaml.temporary import beside
 
 Record = dict[str, Any]
 """Named numeric arrays, and anything that JSON can hold."""
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _USER_BLOCK = 512
 _JSON = "metadata"

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from deltaml import temporary
 from deltaml.errors import Refusal
+from deltaml.hdf import DISK_FULL
 from deltaml.housekeeping import enrol
 from deltaml.plan import PLAN_VARIABLE, Plan, current
 from deltaml.planner import prepare
@@ -46,6 +48,10 @@ def run_study(study_file: Path, cores: str | None, flags: Sequence[str]) -> None
 
 def plan_for(workflow: Any) -> tuple[Plan, bool]:
     """The plan for the Snakefile, and whether it was made here. A study inherits nothing from the default one."""
+    from snakemake.logging import logger as snakemake_log
+
+    logging.raiseExceptions = False  # on a full disk, each lost line of a log would print a traceback
+    snakemake_log.addFilter(_shorten_full_disk)
     _replace_unwritable_home()  # here, since a compute node may see the home folder otherwise than the login node
     files = workflow.overwrite_configfiles or [ROOT / "config/config.yaml"]
     try:
@@ -67,13 +73,20 @@ def announce(plan: Plan) -> None:
 
 
 def _begin(study_file: Path, overrides: Mapping[str, Any], dry: bool) -> Plan:
-    logging.raiseExceptions = False  # on a full disk, each lost line of a log would print a traceback
     plan = prepare(study_file, overrides)
     if not dry:
         temporary.sweep(plan.folder)
         temporary.sweep(plan.study.cache)
         enrol(plan.study.cache, plan.folder, plan.receipts())
     return plan
+
+
+def _shorten_full_disk(record: logging.LogRecord) -> bool:
+    """Snakemake shows stack frames when one of its own writes fails. Keep the cause alone."""
+    causes = "|".join(map(str, DISK_FULL))
+    if found := re.search(rf"OSError: (\[Errno (?:{causes})\].*)", str(record.msg)):
+        record.msg = f"deltaml: {found[1]}"
+    return True
 
 
 def _with_shipped_profile(flags: Sequence[str]) -> list[str]:

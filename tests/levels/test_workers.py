@@ -3,8 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from faults import FAULTY_CALCULATOR, at_every_start
 from support import g2
 
+from deltaml import hdf
 from deltaml.cache import Cache
 from deltaml.levels import store
 from deltaml.levels.calculators import Calculation
@@ -68,3 +70,13 @@ def test_an_element_without_parameters_gets_no_number(tmp_path):
     outcomes = calculate(Cache(tmp_path), Calculation("rm1"), [oxide, g2("LiH"), g2("H2")])
     assert [bool(outcome.failure) for outcome in outcomes] == [True, True, False]
     assert [bool(outcome.arrays) for outcome in outcomes] == [False, False, True]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_is_not_stored_as_a_molecules_failure(tmp_path, monkeypatch):
+    faults = {"CH4": "os.write(os.open('/dev/full', os.O_WRONLY), b'x')"}
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    at_every_start(FAULTY_CALCULATOR.format(faults=faults), tmp_path, monkeypatch)
+    with pytest.raises(OSError, match="No space left"):
+        calculate(Cache(tmp_path), Calculation("pm7"), [g2("H2O"), g2("CH4")])
+    assert [hdf.read(shard)["failures"] for shard in tmp_path.rglob("*.h5")] == [[""]]

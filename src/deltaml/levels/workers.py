@@ -3,7 +3,6 @@
 One thread each also makes a result independent of the number of cores.
 """
 
-import errno
 import os
 import signal
 import subprocess
@@ -17,12 +16,12 @@ from typing import Self
 
 import numpy as np
 
+from deltaml.hdf import DISK_FULL
 from deltaml.levels.calculators import Calculation, Failure
 from deltaml.molecules.graphs import rebonded
 from deltaml.molecules.molecule import Molecule
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +136,7 @@ def serve(descriptor: int) -> None:
         except Failure as failure:
             outcome = Outcome(failure=str(failure))
         except Exception as error:
-            if isinstance(error, OSError) and error.errno in _DISK_FULL:  # no fault of the molecule's: stop the run
+            if isinstance(error, OSError) and error.errno in DISK_FULL:  # no fault of the molecule's: stop the run
                 outcome = OSError(error.errno, error.strerror, error.filename or f"{calculation.method}'s scratch file")
             else:
                 cause = " ".join(f"{type(error).__name__}: {error}".split())
