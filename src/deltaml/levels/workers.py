@@ -16,6 +16,7 @@ from typing import Self
 
 import numpy as np
 
+from deltaml.hdf import DISK_FULL
 from deltaml.levels.calculators import Calculation, Failure
 from deltaml.molecules.graphs import rebonded
 from deltaml.molecules.molecule import Molecule
@@ -93,6 +94,8 @@ class Workers:
                     outcome = None
                 if outcome:
                     self._idle.append(worker)
+                    if isinstance(outcome, OSError):
+                        raise outcome
                     yield index, outcome
                     continue
                 worker.stop()
@@ -127,10 +130,17 @@ def serve(descriptor: int) -> None:
         except (EOFError, ConnectionError):
             os._exit(0)
         signal.alarm(int(min(calculation.limit, 2**30)) + 5)  # ends a hang that outlives a killed parent
+        outcome: Outcome | OSError
         try:
             outcome = _checked(molecule, calculator.run(molecule, calculation))
         except Failure as failure:
             outcome = Outcome(failure=str(failure))
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in DISK_FULL:  # no fault of the molecule's: stop the run
+                outcome = OSError(error.errno, error.strerror, error.filename or f"{calculation.method}'s scratch file")
+            else:
+                cause = " ".join(f"{type(error).__name__}: {error}".split())
+                outcome = Outcome(failure=f"the program crashed ({cause})", gave_up=calculation.limit)
         signal.alarm(0)
         pipe.send(outcome)
 
