@@ -71,6 +71,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     select.add_argument("--strategy", choices=("variance", "clusters", "farthest"), default="variance")
     _add_output(select, "OUT.csv|OUT.xyz", required=False)
+
+    cache = command(_cache, "Show what a cache holds, and how much of it no study uses.")
+    cache.add_argument("folder", type=Path, nargs="?", default=Path("results/.cache"), help="default: %(default)s")
+    cache.add_argument("--prune", action="store_true", help="remove what no study uses, except computed levels")
+    cache.add_argument("--levels", action="store_true", help="with --prune, remove unused computed levels too")
     return parser
 
 
@@ -161,6 +166,12 @@ def _select(options: argparse.Namespace) -> None:
     from deltaml.prediction.choosing import choose
 
     choose(options.study, options.n, options.strategy, options.output)
+
+
+def _cache(options: argparse.Namespace) -> None:
+    from deltaml.housekeeping import tidy
+
+    print(tidy(options.folder, prune=options.prune, levels=options.levels))
 
 
 if __name__ == "__main__":

@@ -33,23 +33,34 @@ def input_files(study: Study) -> list[Path]:
     return [*(sources.files(section.path) if section.path else ()), *tables, *filter(None, [section.source])]
 
 
-def inputs_key(study: Study) -> str:
-    """A hash of the content of every input file, and of the settings that say how to read them."""
-    section = study.molecules
-    given = {name: level.model_dump() for name, level in study.declared.items() if not level.compute}
-    grouping = isinstance(study.validation.group, Source) and study.validation.group.model_dump()
+def input_digests(study: Study) -> dict[str, str]:
+    """The SHA-256 of every input file."""
     files = input_files(study)
     for path in files:
         if not path.is_file():
             raise Refusal(f"{path}: not a file")
-    contents = {str(path): file_digest(path) for path in dict.fromkeys(files)}
+    return {str(path): file_digest(path) for path in dict.fromkeys(files)}
+
+
+def inputs_key(study: Study, contents: dict[str, str] | None = None) -> str:
+    """A hash of the `contents` of the input files, and of the settings that say how to read them."""
+    section, contents = study.molecules, contents or input_digests(study)
+    given = {name: level.model_dump() for name, level in study.declared.items() if not level.compute}
+    grouping = isinstance(study.validation.group, Source) and study.validation.group.model_dump()
     code = code_version("inputs.py", "text.py", "units.py", "molecules/*.py", "levels/*.py", "study/*.py")
     return digest(contents, section.model_dump(), given, grouping, section.sample and study.validation.seed, code)
 
 
 def stored_inputs(study: Study, cache: Cache, key: str) -> Record:
-    """`read_inputs` through the cache."""
-    return cache.get("molecules", key, lambda: read_inputs(study))
+    """`read_inputs` through the cache, with the `input_digests` as `files`."""
+
+    def build() -> Record:
+        record = read_inputs(study) | {"files": input_digests(study)}
+        if inputs_key(study, record["files"]) != key:
+            raise Refusal("an input file changed during the run. Run the study again")
+        return record
+
+    return cache.get("molecules", key, build)
 
 
 def read_inputs(study: Study, molecules: list[Molecule] | None = None) -> Record:

@@ -40,6 +40,7 @@ class Running:
 @contextmanager
 def running(snakemake: Any) -> Iterator[Running]:
     """Run the block as the job that the script's `snakemake` object describes."""
+    logging.raiseExceptions = False  # on a full disk, each lost line would print a traceback
     handler = logging.FileHandler(snakemake.log[0], "w", "utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     logger = logging.getLogger("deltaml")

@@ -19,6 +19,7 @@ from deltaml.levels.values import Levels
 from deltaml.models import MODELS
 from deltaml.pipeline import CHUNK, TILE, split_used, tiles, usable
 from deltaml.plan import Job, Plan
+from deltaml.provenance import provenance
 from deltaml.receipts import void_broken
 from deltaml.resources import Sizer
 from deltaml.shipped import ROOT
@@ -91,6 +92,7 @@ class _Planner:
     def __init__(self, plan: Plan, levels: Levels) -> None:
         self.plan, self.study, self.sizer = plan, levels.study, Sizer.of(levels)
         self.count, self.content = len(levels.molecules), levels.inputs["digest"]
+        self.provenance = provenance(self.study, levels.inputs.get("files", {}))
 
     def add_all(self, tested: int) -> None:
         study, sizer, add = self.study, self.sizer, self.plan.add
@@ -113,7 +115,8 @@ class _Planner:
             demand = sizer.fits([study.screen.train or self.count], self.count, dict.fromkeys(stored, 0))
             job = Job([splits, *kernels], demand, _MOST_THREADS, {"size": study.screen.train})
             shown.append(add("screen", "screen", job, study.unit))
-        report = add("report", "report", Job(shown, sizer.outputs(0, 0)), file_digest(ROOT / "workflow/report.html.j2"))
+        job = Job(shown, sizer.outputs(0, 0), 1, {"provenance": self.provenance})
+        report = add("report", "report", job, file_digest(ROOT / "workflow/report.html.j2"))
         add("publish", "publish", Job([*shown, report], sizer.plain()), None)
 
     def calculated(self, calculation: Calculation | None) -> list[str]:

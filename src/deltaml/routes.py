@@ -13,14 +13,14 @@ HEADER = ("target", "baseline", "model", "goal", "labels", "basis", "cost", "bes
 
 _FITTED_SIZES = 3
 _FLATTEST = -0.05
-_MOST_LABELS = 10**7
+_FARTHEST = 1000  # times the largest size
 
 
 def labels_needed(sizes: Sequence[int], errors: Sequence[float], goal: float) -> tuple[int | None, str]:
     """The size from which a curve stays within `goal`, and how it was found.
 
     It is `read` between two sizes on log-log axes, `at most` the smallest size, `extrapolated` along the power law of
-    the last three, or `not reached` where that is flat or would take over ten million.
+    the last three, or `not reached` where that is flat or would take over a thousand times the largest.
     """
     above = [place for place, error in enumerate(errors) if error > goal]
     if not above:
@@ -33,7 +33,7 @@ def labels_needed(sizes: Sequence[int], errors: Sequence[float], goal: float) ->
     if not inside and slope > _FLATTEST:
         return None, "not reached"
     needed = math.log(sizes[above[-1]]) + math.log(goal / errors[above[-1]]) / slope
-    if needed > math.log(_MOST_LABELS):
+    if needed > math.log(_FARTHEST * sizes[-1]):
         return None, "not reached"
     return math.ceil(math.exp(needed) - 1e-6), "read" if inside else "extrapolated"
 
