@@ -27,10 +27,17 @@ def test_curves_that_start_below_or_never_arrive():
 @pytest.mark.parametrize(("low", "best"), [(0.001, "low"), (0.5, "none")])
 def test_the_cheapest_route_counts_the_baseline_of_every_molecule(tmp_path, low, best):
     study = load_study(write_study(tmp_path, goal={"costs": {"high": 1, "low": low}, "molecules": 5000}))
-    curves = [("high", name, "paper", n, (at / n) ** 0.5) for name, at in (("none", 700), ("low", 150)) for n in SIZES]
+    curves = [
+        ("high", name, "paper", n, (at / n) ** 0.5, 60) for name, at in (("none", 700), ("low", 150)) for n in SIZES
+    ]
     rows = routes(study, curves)
     assert [row[6] for row in rows] == pytest.approx([700, 150 + 5150 * low, 5000])
     assert [row[1] for row in rows if row[7]] == [best]
+
+
+def test_a_size_that_predicts_few_molecules_is_no_route(tmp_path):
+    curves = [("high", "low", "paper", *point) for point in ((0, 9, 60), (4, 0.1, 3), (30, 0.9, 60))]
+    assert routes(load_study(write_study(tmp_path)), curves)[0][4:6] == [30, "at most"]
 
 
 def test_a_missing_cost_is_refused(tmp_path):

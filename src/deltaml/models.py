@@ -7,6 +7,7 @@ from types import ModuleType
 from deltaml.cache import code_version, digest
 
 _STAGES = ("descriptors", "kernels", "fits")
+_UNDERNEATH = ("simd.py", "units.py", "pipeline.py", "molecules/graphs.py", "molecules/packing.py")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Model:
     def version(self, name: str) -> str:
         """A hash of the code of one stage and of those before it."""
         stages = _STAGES[: _STAGES.index(name) + 1]
-        return digest([(getattr(self, stage), code_version(f"{stage}/*.*", "simd.py")) for stage in stages])
+        own = [(getattr(self, stage), code_version(f"{stage}/*.*")) for stage in stages]
+        return digest(own, code_version(*_UNDERNEATH))
 
 
 MODELS = {

@@ -73,7 +73,7 @@ def estimate(plan: Plan) -> str:
 
 def _check_room(levels: Levels) -> None:
     study, largest = levels.study, max(levels.study.sizes)
-    free = shutil.disk_usage(next(path for path in study.cache.absolute().parents if path.exists())).free
+    free = shutil.disk_usage(next(filter(Path.exists, (study.cache, *study.cache.absolute().parents)))).free
     limits = {
         "memory": (study.memory, f"the `memory` of {study.memory / 1e9:.3g} GB"),
         "disk": (free, f"the {free / 1e9:.3g} GB of disk that are free for the cache"),

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from deltaml.study.schema import Pair, Study
 
 HEADER = ("target", "baseline", "model", "goal", "labels", "basis", "cost", "best")
 
+_COVERED = 0.9  # a size that predicts fewer of the test molecules than this is no route
 _FITTED_SIZES = 3
 _FLATTEST = -0.05
 _FARTHEST = 1000  # times the largest size
@@ -38,11 +39,12 @@ def labels_needed(sizes: Sequence[int], errors: Sequence[float], goal: float) ->
     return math.ceil(math.exp(needed) - 1e-6), "read" if inside else "extrapolated"
 
 
-def routes(study: Study, curves: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:
+def routes(study: Study, curves: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
     """A row for each learning curve. `best` marks a target's cheapest route, or without costs its fewest labels."""
     points = defaultdict(list)
-    for target, baseline, model, size, error, *_ in curves:
-        if size and np.isfinite(error):
+    tested = max((row[-1] for row in curves), default=0)
+    for target, baseline, model, size, error, *_, count in curves:
+        if size and np.isfinite(error) and count >= _COVERED * tested:
             points[target, baseline, model].append((size, error))
     pairs = {(pair.target, pair.label): pair for pair in study.pairs}
     found: dict[str, list[tuple[tuple, list]]] = defaultdict(list)

@@ -3,6 +3,8 @@
 numba vectorises neither an exponential nor a short loop, and cannot keep a tile of sums in registers. With this type
 a loop says what it means. Vectors take `+`, `-` and `*` with each other and with numbers. Places count the items of a
 C-contiguous array from its start, and are not checked.
+
+numba's cache does not see edits to this file: after one, delete the package's `__pycache__` folders.
 """
 
 import operator

@@ -31,3 +31,11 @@ def test_a_cube_saved_with_eight_decimals_keeps_its_matrix():
     for copy in copies:
         copy.positions = copy.positions.round(8)
     assert np.ptp(coulomb_matrices(copies), axis=0).max() < 1e-5
+
+
+@given(st.sampled_from(["C6H6", "isobutane", "C3H8", "CH3CH2OH", "CH4"]), st.integers(0, 10_000))
+def test_ties_survive_rounding_to_six_decimals(name, seed):
+    copy = moved(g2(name), seed)
+    copy.positions = copy.positions.round(6)
+    before, after = coulomb_matrices([g2(name), copy])
+    assert np.abs(before - after).max() < 1e-3

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,9 @@ from scipy.stats import multivariate_normal
 from support import edit_study, pipeline_of, tables_of, write_study
 
 from deltaml.errors import Refusal
-from deltaml.fits import local
-from deltaml.fits.exact import left_out, root_of, solve
+from deltaml.fits import local, paper
+from deltaml.fits.exact import left_out, predict, root_of, solve, validated
+from deltaml.fits.task import fit_shift
 from deltaml.study.loading import load_study
 
 COMPUTED = {"pm7": {"compute": "pm7"}, "gfn2": {"compute": "gfn2"}}
@@ -32,6 +35,32 @@ def test_left_out_errors_equal_those_of_fitting_again(tuned):
         pull = np.linalg.solve(kernel[np.ix_(rest, rest)], kernel[rest, index])
         assert misses[index] == pytest.approx(values[index] - pull @ values[rest], abs=1e-5)
         assert variances[index] == pytest.approx(kernel[index, index] - pull @ kernel[rest, index], rel=1e-4)
+
+
+@pytest.mark.parametrize("elementwise", [False, True])
+def test_validated_errors_also_refit_the_offsets(tmp_path, elementwise):
+    pipeline = pipeline_of(write_study(tmp_path, count=80))
+    task, blocks = pipeline.task(pipeline.study.pairs[-1], np.arange(80)), pipeline.blocks("paper", ())
+    task = replace(task, groups=np.where(np.arange(80) < 63, np.arange(80) // 9, np.arange(80)))
+    task = replace(task, elementwise=elementwise)
+    prior, weights, factor = solve(paper.tune(blocks, task, 80)[0], blocks, task)
+    expected = np.empty(80)
+    for name in np.unique(task.groups):
+        rest, held = task.take(task.groups != name), task.take(task.groups == name)
+        other = replace(prior, **vars(fit_shift(rest.train, rest.labels, elementwise)))
+        alpha = solve(other, blocks, rest).weights
+        expected[task.groups == name] = held.labels - predict(other, blocks, rest.train, alpha, held.train)
+    assert validated(prior, root_of(factor), weights, task)[0] == pytest.approx(
+        expected[np.isfinite(expected)], abs=1e-4
+    )
+
+
+def test_a_bare_ion_among_the_molecules_does_the_others_no_harm(tmp_path):
+    study = write_study(tmp_path, models=["local"], baselines=["low"], features=["gfn2"], sizes=[30])
+    before = tables_of(study)["learning_curves"]["mae"].iloc[-1]
+    with (tmp_path / "molecules.xyz").open("a") as file:
+        file.write("1\nid=proton charge=1\nH 0 0 0\n1\nid=hydride charge=-1\nH 0 0 0\n")
+    assert tables_of(study)["learning_curves"]["mae"].iloc[-1] == pytest.approx(before, rel=0.1)
 
 
 def test_tuned_weights_are_likelier_than_tenfold_others(tuned):

@@ -57,3 +57,12 @@ def test_the_command_names_unlabelled_molecules_as_a_table_or_as_structures(tmp_
     command(tmp_path, "select", study, "-n", 5, "-o", "next.xyz")
     assert [molecule.id for molecule in deltaml.read_molecules(tmp_path / "next.xyz")] == ids
     assert "only 40 lack a label" in command(tmp_path, "select", study, "-n", 41, succeeds=False).stderr
+
+
+def test_with_no_labels_a_molecule_whose_features_failed_is_not_picked(tmp_path):
+    study = write_study(tmp_path, count=8, targets=[], levels={}, baselines=["none"], features=["gfn2"])
+    with (tmp_path / "molecules.xyz").open("a") as file:
+        file.write("2\nid=uranium\nU 0 0 0\nU 0 0 2.4\n")
+    done = command(tmp_path, "select", study, "-n", 8)
+    assert "1 are dropped" in done.stderr
+    assert "uranium" not in done.stdout

@@ -11,8 +11,8 @@ from deltaml.molecules.packing import flatten
 from deltaml.threads import spread
 from deltaml.units import BOHR
 
-_EQUAL_NORMS = 1e-7
-_EQUAL_ENTRIES = 1e-6
+_EQUAL_NORMS = 2e-6  # what rounding coordinates to six decimals can do
+_EQUAL_ENTRIES = 1e-5
 _MOST_ORDERS = 20_000
 _BATCH = 1024
 
@@ -21,7 +21,7 @@ def coulomb_matrices(molecules: Sequence[Molecule]) -> np.ndarray:
     """One row a molecule: its lower triangle, row by row, with the off-diagonal doubled and zeros at the end.
 
     The 1-norm between two rows is that between the full matrices. Atoms are in order of falling row norm. Where
-    norms agree within 1 part in 10⁷, the order is the one whose triangle is lexicographically largest.
+    norms agree within 2 parts in 10⁶, the order is the one whose triangle is lexicographically largest.
     """
     offsets, numbers, positions = flatten(molecules)
     largest = int(np.diff(offsets).max())

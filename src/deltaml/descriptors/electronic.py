@@ -9,6 +9,8 @@ from deltaml.descriptors.neighbours import Features, Neighbours
 Arrays = Mapping[str, np.ndarray]
 
 _MATRICES = ("bond_orders", "band_energies", "overlaps", "polarisabilities")
+_LEVELS = ("gap", "chem_pot", "HOAO", "LUAO")
+_HIGHEST_LEVEL = 50  # eV; tblite gives 10¹⁵ for an atom with no occupied or no empty orbital, such as a bare ion
 
 
 def electronic_features(around: Neighbours, results: Sequence[Arrays]) -> Features:
@@ -42,4 +44,6 @@ def electronic_features(around: Neighbours, results: Sequence[Arrays]) -> Featur
         from deltaml.levels.calculators.xtb import ATOMIC
 
         features |= dict(zip(ATOMIC, joined("atomic", len(ATOMIC)).T, strict=True))
+        for name in (*_LEVELS, *(f"ext_{name}" for name in _LEVELS)):
+            features[name] = features[name].clip(-_HIGHEST_LEVEL, _HIGHEST_LEVEL)
     return features

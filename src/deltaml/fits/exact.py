@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_solve, lapack
+from scipy.linalg import LinAlgError, cho_solve, lapack, orth
 
 from deltaml.errors import Refusal
 from deltaml.fits.budget import SIDE
@@ -89,9 +89,33 @@ def left_out(root: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> tuple
     """
     variances = 1 / np.einsum("ij,ij->j", root, root)
     misses = weights * variances
-    names, sizes = np.unique(groups, return_counts=True)
-    for name in names[(sizes > 1) & (sizes < len(groups))]:
-        members = np.flatnonzero(groups == name)
+    for members in _shared(groups):
         covariance = np.linalg.inv(root[:, members].T @ root[:, members])
         misses[members], variances[members] = covariance @ weights[members], covariance.diagonal()
     return misses, variances
+
+
+def validated(prior: Prior, root: np.ndarray, weights: np.ndarray, task: Task) -> tuple[np.ndarray, np.ndarray]:
+    """`left_out`, with the shift or the elements' offsets also fitted without the group.
+
+    Leaving group g out of the least squares on an orthonormal basis Q adds Q Q_gᵀ (I − Q_g Q_gᵀ)⁻¹ r_g to the
+    residuals r. A group whose offsets the others do not determine is omitted.
+    """
+    basis = orth(task.train.counts if task.elementwise else np.ones((len(weights), 1)), 1e-10)
+    residuals, pulled = task.labels - prior.mean(task.train), root.T @ (root @ basis)
+    residuals -= basis @ (residuals @ basis)
+    free = 1 - np.sum(basis**2, axis=1)
+    moved = np.sum(pulled * basis, axis=1) * residuals / np.where(free > 1e-9, free, np.nan)
+    for members in _shared(task.groups):
+        rest = np.eye(len(basis.T)) - basis[members].T @ basis[members]
+        moved[members] = np.nan
+        if np.linalg.eigvalsh(rest)[0] > 1e-9:
+            moved[members] = pulled[members] @ np.linalg.solve(rest, residuals[members] @ basis[members])
+    misses, variances = left_out(root, weights + moved, task.groups)
+    return misses[np.isfinite(misses)], variances[np.isfinite(misses)]
+
+
+def _shared(groups: np.ndarray) -> list[np.ndarray]:
+    """The members of each group of several molecules, unless it holds them all."""
+    names, sizes = np.unique(groups, return_counts=True)
+    return [np.flatnonzero(groups == name) for name in names[(sizes > 1) & (sizes < len(groups))]]

@@ -2,7 +2,8 @@
 
 K = U Uᵀ + S C S. U is the Nyström factor from a few inducing molecules, held in memory. What it leaves has the
 standard deviations S and the correlations C, which are computed once and kept in a scratch file as 16-bit integers.
-U Uᵀ + S² + λI preconditions the whole, so the inducing molecules decide the number of steps, and not the result.
+U Uᵀ + S² + λI preconditions the whole, so the inducing molecules mainly decide the number of steps. To cover the
+rounding, each molecule's noise is raised by 6·10⁻⁵ √N S², which is 2% of S² at 100,000 molecules.
 """
 
 import os

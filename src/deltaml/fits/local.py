@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_solve
 
 from deltaml.fits import task as base
-from deltaml.fits.exact import cholesky, inverse_of, left_out, root_of
+from deltaml.fits.exact import cholesky, inverse_of, root_of, validated
 from deltaml.fits.task import Rows, Task, fit_shift
 from deltaml.kernels.blocks import Blocks
 
@@ -56,11 +56,10 @@ def tune(blocks: Blocks, task: Task, most: int) -> tuple[Prior, dict[str, Any]]:
     logs = usual
     for count in (len(values) // 4, len(values)) if len(values) > 400 else (len(values),):
         logs, noise, factor, alpha = _likeliest(parts[:, :count, :count], linear[:count], values[:count], usual, logs)
-    misses, _ = left_out(root_of(factor), alpha, task.groups[:most])
-    weights = np.exp(logs[:-1])
-    details = {"sigma": 1.0, "inner_mae": float(np.abs(misses).mean()), "weights": weights.tolist()}
-    details["on_bound"] = bool(noise > 10 * np.exp(logs[-1]))
-    return Prior(shift.shift, shift.offsets, shift.known, noise, weights, terms, task.intensive), details
+    prior = Prior(shift.shift, shift.offsets, shift.known, noise, np.exp(logs[:-1]), terms, task.intensive)
+    misses, _ = validated(prior, root_of(factor), alpha, task.take(slice(most)))
+    error, on_bound = float(np.abs(misses).mean()) if len(misses) else np.nan, bool(noise > 10 * np.exp(logs[-1]))
+    return prior, {"sigma": 1.0, "inner_mae": error, "on_bound": on_bound, "weights": prior.weights.tolist()}
 
 
 def usual_prior(rows: Rows, intensive: bool) -> Prior:

@@ -61,5 +61,5 @@ def tune(blocks: Blocks, task: Task, most: int) -> tuple[Prior, dict[str, Any]]:
     sigma, ridge = np.exp(best.x)
     on_bound = bool(np.any(np.abs(bounds - best.x[:, None]) < 0.05))
     shift = fit_shift(task.train, task.labels, task.elementwise)
-    details = {"sigma": sigma, "inner_mae": np.exp(best.fun), "on_bound": on_bound}
+    details = {"sigma": sigma, "inner_mae": np.exp(best.fun) if judged.any() else np.nan, "on_bound": on_bound}
     return Prior(shift.shift, shift.offsets, shift.known, ridge, sigma), details

@@ -9,6 +9,7 @@ from ase.data import chemical_symbols
 from deltaml import hdf
 from deltaml.errors import Refusal
 from deltaml.fits.selection import MOST_PICKS
+from deltaml.hdf import Record
 from deltaml.inputs import input_files, inputs_key
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.sampling import lots
@@ -50,7 +51,8 @@ def _cut_down(study: Study) -> Study:
     """Only the last target's labels and the features are needed. A target that we would compute has no labels yet."""
     targets = [name for name in study.targets[-1:] if not study.declared[name].compute]
     levels = {name: level for name, level in study.levels.items() if name in targets}
-    keys = {"baselines": ["none"], "models": ["local"], "features": study.selecting[1], "sizes": []}
+    keys: Record = {"baselines": ["none"], "models": ["local"], "features": study.selecting[1], "sizes": []}
+    keys["validation"] = {"seed": study.validation.seed, "order": "selected"}  # so that a failed feature run drops
     return changed(study, levels=levels, targets=targets, **keys)
 
 

@@ -12,7 +12,7 @@ from scipy.linalg import blas
 
 from deltaml.errors import Refusal
 from deltaml.fits.budget import budget
-from deltaml.fits.exact import left_out, predict, root_of, solve
+from deltaml.fits.exact import predict, root_of, solve, validated
 from deltaml.fits.learning import Learned, learn
 from deltaml.fits.task import Prior, Rows, Task
 from deltaml.hdf import Record
@@ -157,10 +157,12 @@ def train(pipeline: Pipeline, pair: Pair, model: str, size: int | None = None) -
     prior, weights, _, factor = learned(task)
     if factor is not None and len(factor) <= _MOST_ROOTED:
         root = root_of(factor)
-        misses, variances = left_out(root, weights, task.groups)
+        misses, variances = validated(prior, root, weights, task)
     else:
         del factor
         root, misses, variances = _held_out(prior, blocks, task, learned)
+    if not len(misses):
+        raise Refusal("no molecule's elements' offsets follow from the other molecules, so no error can be measured")
     return Trained(
         _cut_down(pipeline.study, pair, model),
         [pipeline.levels.molecules[place] for place in places],
