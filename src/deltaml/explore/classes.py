@@ -1,0 +1,88 @@
+"""What separates classes: supervised projections and classifiers, judged on molecules that they never saw."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import orthogonal_procrustes
+from sklearn.linear_model import RidgeClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
+
+from deltaml.errors import Refusal
+from deltaml.explore.graphs import Graph, laplacian, misfit, neighbour_graph
+from deltaml.explore.maps import ANCHORS, plane
+from deltaml.explore.trace import definite, maximise_ratio, minimise_trace
+from deltaml.explore.vectors import some
+from deltaml.hdf import Record
+
+_REPULSION = 2.0
+_VOTERS = 5
+
+
+class Projections:
+    """Supervised axes, of shape (features, count), for centred points `x` with `labels` from 0."""
+
+    def __init__(self, x: np.ndarray, labels: np.ndarray, neighbours: int, repulsion: float = _REPULSION) -> None:
+        members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+        self.total = x.T @ x
+        self.between = sum(len(own) * np.outer(x[own].mean(axis=0), x[own].mean(axis=0)) for own in members)
+        self.within = self.total - self.between
+        self.rebuilt = np.zeros_like(self.total)
+        for own in (x[own] for own in members if len(own) > 1):
+            self.rebuilt += own.T @ (misfit(neighbour_graph(own, neighbours), own) @ own)
+        near = sparse.coo_array(neighbour_graph(x, neighbours))
+        rivals = Graph(((labels[near.row] != labels[near.col]) / neighbours, (near.row, near.col)), near.shape)
+        self.repelled = repulsion * x.T @ (laplacian(rivals)[0] @ x)
+
+    def lda(self, count: int) -> np.ndarray:
+        """S_B v = λ S_W v. Axes beyond the rank of S_B follow the variance that is left."""
+        tie_break = 1e-8 * self.total @ self.total / (np.trace(self.total) or 1)
+        return minimise_trace(-self.between - tie_break, count, definite(self.within))
+
+    def trace_ratio(self, count: int) -> np.ndarray:
+        """The orthonormal axes with the largest ratio of the traces of S_B and S_W."""
+        return maximise_ratio(self.between, definite(self.within), count)
+
+    def class_lpp(self, count: int) -> np.ndarray:
+        """LPP on a clique for each class. With weights 1 / its size, XᵀLX is S_W, so no clique is ever formed."""
+        return minimise_trace(self.within - self.repelled, count, definite(self.total))
+
+    def class_onpp(self, count: int) -> np.ndarray:
+        """ONPP, rebuilding each point from neighbours of its own class."""
+        return minimise_trace(self.rebuilt - self.repelled, count)
+
+
+PROJECTIONS = ("lda", "trace_ratio", "class_lpp", "class_onpp")
+CLASSIFIERS: dict[str, Callable] = {"linear": lambda: RidgeClassifier(1e-3), "kernel": lambda: SVC(C=10)}
+
+
+def cross_validate(
+    points: np.ndarray, labels: np.ndarray, folds: np.ndarray, neighbours: int, repulsion: float = _REPULSION
+) -> Record:
+    """Each method's class for each point, and as `<method>_map` each projection's coordinates, from the other folds.
+
+    A point of fold −1 only trains: its class is −1, and its coordinates NaN. A projection's class is the vote of the
+    nearest training points, in one dimension fewer than there are classes, and at least two. Folds' maps are turned
+    onto the first one's, which changes no distance within a fold.
+    """
+    out: Record = {name: np.full(len(points), -1) for name in (*PROJECTIONS, *CLASSIFIERS)}
+    out |= {f"{name}_map": np.full((len(points), 2), np.nan) for name in PROJECTIONS}
+    first: dict[str, np.ndarray] = {}
+    for fold in np.unique(folds[folds >= 0]):
+        test, train = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        train = train[some(len(train), ANCHORS)]
+        if (kinds := len(np.unique(labels[train]))) < 2:
+            raise Refusal(f"fold {fold} has only one class to learn from. Add molecules, or change `validation`")
+        x = points - points[train].mean(axis=0)
+        projections = Projections(x[train], labels[train], neighbours, repulsion)
+        for name in PROJECTIONS:
+            y = x @ getattr(projections, name)(max(2, kinds - 1))
+            voters = KNeighborsClassifier(min(_VOTERS, len(train)), weights="distance")
+            out[name][test] = voters.fit(y[train], labels[train]).predict(y[test])
+            y = plane(x @ getattr(projections, name)(2))
+            y /= y[train].std() or 1
+            out[f"{name}_map"][test] = y[test] @ orthogonal_procrustes(y[train], first.setdefault(name, y)[train])[0]
+        for name, classifier in CLASSIFIERS.items():
+            out[name][test] = classifier().fit(x[train], labels[train]).predict(x[test])
+    return out

@@ -1,0 +1,49 @@
+"""Nearest neighbours in a Lanczos subspace, which stands in for the leading singular vectors."""
+
+import numpy as np
+
+from deltaml.explore.vectors import DIMENSIONS
+
+_ENTRIES = 2**22  # of a block of distances
+
+
+def lanczos_basis(x: np.ndarray, count: int) -> np.ndarray:
+    """Orthonormal rows that span the Krylov space of XᵀX: `count` of them, or fewer if that space is smaller.
+
+    Each takes two products with X. No eigenvector is computed, as distances need only the space.
+    """
+    basis = np.zeros((min(count, *x.shape), x.shape[1]), x.dtype)
+    vector = np.random.default_rng(0).normal(size=len(x)).astype(x.dtype) @ x
+    for step in range(len(basis)):
+        before = np.linalg.norm(vector)
+        for _ in range(2):
+            vector -= (basis[:step] @ vector) @ basis[:step]
+        if np.linalg.norm(vector) <= 100 * np.finfo(x.dtype).eps * before:
+            return basis[:step]
+        basis[step] = vector / np.linalg.norm(vector)
+        vector = (x @ basis[step]) @ x
+    return basis
+
+
+class Neighbours:
+    """Finds the nearest of some `known` vectors, of shape (n, features)."""
+
+    def __init__(self, known: np.ndarray, dimensions: int = DIMENSIONS) -> None:
+        self.centre = known.mean(axis=0)
+        self.basis = lanczos_basis(known - self.centre, dimensions)
+        self.points = self.project(known)
+
+    def project(self, vectors: np.ndarray) -> np.ndarray:
+        """Coordinates in the subspace."""
+        return ((vectors - self.centre) @ self.basis.T).astype(float)
+
+    def nearest(self, vectors: np.ndarray, count: int) -> np.ndarray:
+        """For each vector, the places of the `count` nearest known ones, nearest first."""
+        found = np.zeros((len(vectors), min(count, len(self.points))), dtype=int)
+        halves, batch = np.sum(self.points**2, axis=1) / 2, 1 + _ENTRIES // len(self.points)
+        for start in range(0, len(vectors), batch):
+            apart = halves - self.project(vectors[start : start + batch]) @ self.points.T
+            for rank in range(found.shape[1]):
+                found[start : start + batch, rank] = places = apart.argmin(axis=1)
+                apart[np.arange(len(apart)), places] = np.inf
+        return found

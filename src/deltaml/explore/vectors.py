@@ -1,0 +1,51 @@
+"""One vector a molecule, from a model's descriptors."""
+
+import numpy as np
+from scipy import sparse
+
+from deltaml.hdf import Record
+
+DIMENSIONS = 50
+_SAME = 1e-4  # of the set's spread: closer vectors differ by the rounding of single precision
+
+
+def pooled(descriptors: Record, elements: np.ndarray) -> np.ndarray:
+    """Of shape (molecules, features). Atoms' vectors are counted and summed for each of `elements`.
+
+    Their narrow view is the one taken: in the wide one, the counts would outweigh the structure.
+    """
+    if "offsets" not in descriptors:
+        return descriptors["vectors"]
+    sizes, numbers, atoms = np.diff(descriptors["offsets"]), descriptors["numbers"], descriptors["vectors"][-1]
+    owners, parts = np.repeat(np.arange(len(sizes)), sizes), []
+    for number in elements:
+        own = np.flatnonzero(numbers == number)
+        adding = sparse.csr_array((np.ones(len(own), atoms.dtype), (owners[own], own)), (len(sizes), len(numbers)))
+        parts += [adding.sum(axis=1), adding @ atoms]
+    return np.column_stack(parts)
+
+
+def reduced(vectors: np.ndarray) -> np.ndarray:
+    """The leading principal components, in units of the set's spread. Those without variance are left out."""
+    from sklearn.decomposition import PCA
+
+    if np.ptp(vectors, axis=0).max() <= _SAME * np.abs(vectors).max():
+        return np.zeros((len(vectors), 1))
+    solver = "covariance_eigh" if vectors.shape[1] <= min(len(vectors), 2000) else "randomized"
+    analysis = PCA(min(DIMENSIONS, *vectors.shape), svd_solver=solver, random_state=0, copy=False)
+    points = analysis.fit_transform(vectors.astype(float))
+    variances = points.var(axis=0)
+    return points[:, variances > _SAME**2 * variances[0]] / np.sqrt(variances.sum())
+
+
+def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ones of `reduced` points, in their order, and the place of each point among them."""
+    cells = np.round(points / _SAME).astype(np.int64)
+    _, first, inverse = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    kept, places = np.unique(first[inverse.ravel()], return_inverse=True)
+    return points[kept], places
+
+
+def some(count: int, most: int) -> np.ndarray:
+    """The places of all `count` items, or of a fixed random choice of `most`."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
