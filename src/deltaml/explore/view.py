@@ -73,4 +73,8 @@ def drawing(molecule: Molecule) -> list[Any]:
     centred = molecule.positions[shown] - molecule.positions[shown].mean(axis=0)
     flat = np.round(10 * centred @ np.linalg.eigh(centred.T @ centred)[1][:, :0:-1]).astype(int)
     ends = (np.cumsum(shown) - 1)[np.column_stack([first, second])[(first < second) & shown[first] & shown[second]]]
-    return [" ".join(chemical_symbols[number] for number in numbers[shown]), flat.ravel().tolist(), ends.ravel().tolist()]
+    return [
+        " ".join(chemical_symbols[number] for number in numbers[shown]),
+        flat.ravel().tolist(),
+        ends.ravel().tolist(),
+    ]
