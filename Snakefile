@@ -20,6 +20,7 @@ include: "workflow/rules/kernels.smk"
 include: "workflow/rules/fits.smk"
 include: "workflow/rules/tables.smk"
 include: "workflow/rules/figures.smk"
+include: "workflow/rules/explore.smk"
 include: "workflow/rules/report.smk"
 
 

@@ -17,7 +17,7 @@ from deltaml.cache import digest
 from deltaml.errors import Refusal
 from deltaml.receipts import read_receipt
 
-_REBUILT = ("molecules", "splits", "descriptors", "kernels", "fits")
+_REBUILT = ("molecules", "splits", "descriptors", "kernels", "fits", "explore")
 _CLOCK_SLACK = 2  # seconds by which a file's time stamp may precede its writing
 
 

@@ -47,8 +47,10 @@ def inputs_key(study: Study, contents: dict[str, str] | None = None) -> str:
     section, contents = study.molecules, contents or input_digests(study)
     given = {name: level.model_dump() for name, level in study.declared.items() if not level.compute}
     grouping = isinstance(study.validation.group, Source) and study.validation.group.model_dump()
+    classes = study.explore and study.explore.classes and study.explore.classes.model_dump()
     code = code_version("inputs.py", "text.py", "units.py", "molecules/*.py", "levels/*.py", "study/*.py")
-    return digest(contents, section.model_dump(), given, grouping, section.sample and study.validation.seed, code)
+    seed = section.sample and study.validation.seed
+    return digest(contents, section.model_dump(), given, grouping, classes, seed, code)
 
 
 def stored_inputs(study: Study, cache: Cache, key: str) -> Record:
@@ -73,9 +75,10 @@ def read_inputs(study: Study, molecules: list[Molecule] | None = None) -> Record
     reader.settle_states()
     given = {name: level for name, level in study.declared.items() if not level.compute}
     values = [reader.level(name, level) for name, level in given.items()]
-    group = study.validation.group
+    group, classes = study.validation.group, study.explore and study.explore.classes
     return pack(reader.molecules) | {
         "groups": reader.groups(group) if isinstance(group, Source) else None,
+        "classes": reader.column(classes, "explore.classes").cells if classes else None,
         "levels": list(given),
         "values": np.reshape(values, (len(given), len(reader.molecules))),
         "faults": [(index, *astuple(note)) for index, note in reader.faults],
@@ -100,6 +103,7 @@ def _sources(study: Study) -> list[Source]:
         study.molecules.charge,
         study.molecules.multiplicity,
         study.validation.group,
+        study.explore and study.explore.classes,
     )
     return [source for source in candidates if isinstance(source, Source)]
 

@@ -85,7 +85,7 @@ class Pipeline:
 
     def basis(self, model: str, methods: tuple[str, ...]) -> Record:
         """What the model's descriptors take from the set as a whole."""
-        key = digest(self._key(model, methods, "descriptors"), "basis")
+        key = digest(self.key(model, methods, "descriptors"), "basis")
         return self._get("descriptors", key, lambda: MODELS[model].stage("descriptors").basis_of(*self._seen(methods)))
 
     def chunk(self, model: str, methods: tuple[str, ...], start: int) -> Record:
@@ -95,11 +95,11 @@ class Pipeline:
             seen = self._seen(methods, slice(start, start + CHUNK))
             return MODELS[model].stage("descriptors").describe(*seen, self.basis(model, methods))
 
-        return self.cache.get("descriptors", digest(self._key(model, methods, "descriptors"), start), build)
+        return self.cache.get("descriptors", digest(self.key(model, methods, "descriptors"), start), build)
 
     def descriptors(self, model: str, methods: tuple[str, ...]) -> Record:
         """The model's descriptors of every molecule."""
-        key = self._key(model, methods, "descriptors")
+        key = self.key(model, methods, "descriptors")
         if key not in self._records:
             chunks = [self.chunk(model, methods, start) for start in range(0, len(self.levels.molecules), CHUNK)]
             self._records[key] = MODELS[model].stage("descriptors").join(chunks)
@@ -113,7 +113,7 @@ class Pipeline:
             a, b = (np.arange(len(self.levels.molecules))[start * TILE :][:TILE] for start in (row, column))
             return {"parts": computed(MODELS[model], self.descriptors(model, methods))(a, a if row == column else b)}
 
-        return self._get("kernels", digest(self._key(model, methods, "kernels"), int(row), int(column)), build)["parts"]
+        return self._get("kernels", digest(self.key(model, methods, "kernels"), int(row), int(column)), build)["parts"]
 
     def blocks(self, model: str, methods: tuple[str, ...]) -> "Blocks":
         """The model's label-free matrices between any molecules."""
@@ -159,13 +159,14 @@ class Pipeline:
             pool = Pool(prior, self.blocks(*study.selecting), rows.take(candidates), rows.take(labelled))
             return {"picks": candidates[select(pool, count, strategy)]}
 
-        key = digest(self._key(*study.selecting, "fits"), candidates, labelled, count, strategy, intensive)
+        key = digest(self.key(*study.selecting, "fits"), candidates, labelled, count, strategy, intensive)
         return self.cache.get("splits", key, build)["picks"]
 
-    def rows(self, pair: Pair) -> tuple[Rows, np.ndarray]:
-        """The used molecules as models see them, and their labels."""
+    def rows(self, pair: Pair, places: np.ndarray | None = None) -> tuple[Rows, np.ndarray]:
+        """The used molecules, or those at `places`, as models see them, and their labels."""
         target, baselines = self.levels.paired(pair)
-        return self._rows(baselines).take(self.levels.used), target[self.levels.used]
+        places = self.levels.used if places is None else places
+        return self._rows(baselines).take(places), target[places]
 
     def task(self, pair: Pair, train: np.ndarray) -> Task:
         """Learning `pair` from some of the used molecules."""
@@ -201,7 +202,7 @@ class Pipeline:
 
         allowed = budget(MODELS[model], len(task.labels), self.study.memory)
         content = (allowed, *task.train, task.labels, task.groups, *test, task.inner, task.elementwise, task.intensive)
-        return Fit(**self.cache.get("fits", digest(self._key(model, methods, "fits"), *content), build))
+        return Fit(**self.cache.get("fits", digest(self.key(model, methods, "fits"), *content), build))
 
     def _seen(self, methods: tuple[str, ...], span: slice = slice(None)) -> tuple[list[Molecule], Electronic]:
         """The molecules with their electronic features. The first that has all stands in for any that lacks some."""
@@ -217,7 +218,8 @@ class Pipeline:
             self._records[key] = self.cache.get(stage, key, build)
         return self._records[key]
 
-    def _key(self, model: str, methods: tuple[str, ...], stage: str) -> str:
+    def key(self, model: str, methods: tuple[str, ...], stage: str) -> str:
+        """A hash of the molecules that a model sees, and of its code up to `stage`."""
         if methods not in self._sources:
             runs = [self.study.features_from(method) for method in methods]
             failures = [np.array([bool(outcome.failure) for outcome in self.levels.outcomes(run)]) for run in runs]

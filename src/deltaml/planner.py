@@ -11,6 +11,7 @@ from typing import Any
 from deltaml import hdf
 from deltaml.cache import Cache, code_version, file_digest
 from deltaml.errors import Refusal
+from deltaml.explore.planning import add_questions, check_classes
 from deltaml.fits.budget import budget
 from deltaml.fits.splits import check_sizes
 from deltaml.inputs import inputs_key, stored_inputs
@@ -49,6 +50,8 @@ def planned(levels: Levels, key: str) -> Plan:
     study = levels.study
     if study.screen and (needed := study.screen.train or 10) > len(levels.used):
         raise Refusal(f"screen: {needed} labels are needed, but only {len(levels.used)} molecules have one")
+    if study.explore and study.explore.classes:
+        check_classes(levels.inputs["classes"])
     tested = len(levels.used)
     if study.sizes:
         splits = split_used(levels)
@@ -99,7 +102,7 @@ class _Planner:
         needs = [add("molecules", "molecules", Job([], sizer.plain()), self.plan.inputs_key)]
         for calculation in (relaxation(study.geometry, study.timeout), *study.calculations):
             needs += self.calculated(calculation)
-        settings = study.model_dump(exclude={"unit"}), code_version("**/*.py", "**/*.csv")
+        settings = study.model_dump(exclude={"unit", "explore"}), code_version("**/*.py", "**/*.csv")
         splits = add("splits", "splits", Job(needs, sizer.with_levels()), settings)
         kernels = [receipt for which in study.described * bool(study.sizes) for receipt in self.compared(*which)]
         stored = {model: sum(self.entries(model)) * MODELS[model].entry_bytes for model, _ in study.described}
@@ -115,8 +118,11 @@ class _Planner:
             demand = sizer.fits([study.screen.train or self.count], self.count, dict.fromkeys(stored, 0))
             job = Job([splits, *kernels], demand, _MOST_THREADS, {"size": study.screen.train})
             shown.append(add("screen", "screen", job, study.unit))
+        if study.explore:
+            shown += add_questions(self.plan, study.explore, sizer, self.described(*study.explored), splits, tables)
+        templates = [file_digest(path) for path in sorted(ROOT.glob("workflow/*.j[2s]"))]
         job = Job(shown, sizer.outputs(0, 0), 1, {"provenance": self.provenance})
-        report = add("report", "report", job, file_digest(ROOT / "workflow/report.html.j2"))
+        report = add("report", "report", job, templates)
         add("publish", "publish", Job([*shown, report], sizer.plain()), None)
 
     def calculated(self, calculation: Calculation | None) -> list[str]:
@@ -134,8 +140,8 @@ class _Planner:
             receipts.append(self.plan.add(rule, f"{label}-{start}", job, (self.content, calculation.name)))
         return receipts
 
-    def compared(self, model: str, methods: tuple[str, ...]) -> list[str]:
-        """The jobs of one set of descriptors, and of its tiles. The first chunk also finds the basis."""
+    def described(self, model: str, methods: tuple[str, ...]) -> list[str]:
+        """The jobs of one set of descriptors. The first chunk also finds the basis."""
         version, which = MODELS[model].version, {"model": model, "methods": methods}
         runs = [relaxation(self.study.geometry, self.study.timeout), *map(self.study.features_from, methods)]
         needs = [receipt for run in runs for receipt in self.calculated(run)]
@@ -146,6 +152,12 @@ class _Planner:
                 described[:1] or needs, demand, _MOST_THREADS if self.count > TILE else 1, which | {"start": start}
             )
             described.append(self.plan.add("descriptors", model, job, (self.content, version("descriptors"))))
+        return described
+
+    def compared(self, model: str, methods: tuple[str, ...]) -> list[str]:
+        """The jobs of one set of descriptors, and of its tiles."""
+        version, which = MODELS[model].version, {"model": model, "methods": methods}
+        described = self.described(model, methods)
         stored, entries, compared = tiles(model, self.count), self.entries(model), []
         for start in range(0, len(stored), _TILES_A_JOB):
             some = slice(start, start + _TILES_A_JOB)

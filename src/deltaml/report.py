@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from deltaml.explore.view import map_view
 from deltaml.levels.values import Levels
 from deltaml.shipped import ROOT
 from deltaml.tables import read_table
@@ -17,12 +18,17 @@ def render(levels: Levels, grouping: str, folders: Iterable[Path]) -> str:
     study, files = levels.study, {path.name: path for folder in folders for path in folder.glob("*")}
     environment = Environment(loader=FileSystemLoader(ROOT / "workflow"), autoescape=True, undefined=StrictUndefined)
     environment.filters["figure"] = _figure
+
+    def read(name: str) -> list[dict[str, str]]:
+        return read_table(files[f"{name}.csv"]) if f"{name}.csv" in files else []
+
     return environment.get_template("report.html.j2").render(
         study=study,
         grouping=grouping,
         statuses=Counter(levels.status),
         notes=levels.notes,
-        read=lambda name: read_table(files[f"{name}.csv"]) if f"{name}.csv" in files else [],
+        read=read,
+        map_view=lambda: map_view(levels, read),
         answer=answer,
         images={
             path.stem: base64.b64encode(path.read_bytes()).decode() for path in files.values() if path.suffix == ".png"

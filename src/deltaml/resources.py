@@ -63,7 +63,7 @@ class Sizer:
 
     def descriptors(self, model: str, count: int) -> Demand:
         """The descriptors of `count` molecules."""
-        stored = self._described(model) * count / self.count
+        stored = self.described(model) * count / self.count
         working, pace = (300e6 * min(1, self.atoms / 27e3), 2e-5) if MODELS[model].electronic else (0, 1e-6)
         held = self.with_levels()
         seconds = held.seconds + 2 + pace * self.atoms * count / self.count
@@ -72,21 +72,21 @@ class Sizer:
     def kernels(self, model: str, entries: int, largest: int) -> Demand:
         """Tiles with this many `entries` in all, and in the `largest`."""
         stored, held = entries * MODELS[model].entry_bytes, self.with_levels()
-        memory = held.memory + _COMPILER + 2 * self._described(model) + stored + largest * MODELS[model].entry_bytes
-        return Demand(memory, held.seconds + 2 + entries * self._entry_seconds(model), stored)
+        memory = held.memory + _COMPILER + 2 * self.described(model) + stored + largest * MODELS[model].entry_bytes
+        return Demand(memory, held.seconds + 2 + entries * self.entry_seconds(model), stored)
 
     def fits(self, sizes: list[int], tested: int, stored: dict[str, int]) -> Demand:
         """One fold. `stored` are the bytes of each model's tiles."""
         held = self.with_levels()
-        kept = sum(stored[model] or self._described(model) for model, _ in self.study.described)
+        kept = sum(stored[model] or self.described(model) for model, _ in self.study.described)
         seconds, peak, disk = held.seconds + 2, 0.0, 0.0
         for model in self.study.models:
             for size in sizes:
                 plan = budget(MODELS[model], size, self.study.memory)
                 flops = 6 * plan.tuned**3 + (size**2 * (plan.inducing + 1500) if plan.inducing else size**3 / 3)
                 entries = 0 if stored[model] else size * (size / 2 + tested)
-                seconds += len(self.study.pairs) * (flops / _FLOPS + entries * self._entry_seconds(model))
-                passing = 0 if stored[model] else self._described(model)
+                seconds += len(self.study.pairs) * (flops / _FLOPS + entries * self.entry_seconds(model))
+                passing = 0 if stored[model] else self.described(model)
                 peak, disk = max(peak, plan.memory, passing), max(disk, plan.disk)
         if self.study.validation.order == "selected":
             candidates, picks = min(self.count, 10_000), min(max(sizes, default=0), 5000)
@@ -108,8 +108,10 @@ class Sizer:
         )
         return 250 * self.count + per_atom * self.atoms + per_pair * self.pairs
 
-    def _described(self, model: str) -> float:
+    def described(self, model: str) -> float:
+        """The bytes of all descriptors."""
         return 520 * self.atoms + 1000 * self.count if MODELS[model].electronic else 4 * self.largest**2 * self.count
 
-    def _entry_seconds(self, model: str) -> float:
+    def entry_seconds(self, model: str) -> float:
+        """The time of the kernel between two molecules."""
         return (self.pairs / self.count) * (1e-9 if MODELS[model].electronic else 4e-11)

@@ -6,11 +6,14 @@ import numpy as np
 
 from deltaml.errors import Refusal
 from deltaml.hdf import Record
+from deltaml.molecules.families import family_labels
 from deltaml.molecules.graphs import geometry_labels, graph_labels
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.molecules.sampling import lots
 from deltaml.study.schema import Validation
+
+_CLUSTERS_A_FOLD = 4
 
 
 def split(molecules: Sequence[Molecule], validation: Validation, named: Sequence[str] | None = None) -> Record:
@@ -22,10 +25,10 @@ def split(molecules: Sequence[Molecule], validation: Validation, named: Sequence
     ids = [molecule.id for molecule in molecules]
     shuffled = np.argsort(lots(ids, validation.seed, "folds"))
     grouping = validation.group if isinstance(validation.group, str) else "column"
-    groups = _groups(molecules, grouping, named)
+    groups = _groups(molecules, grouping, named, validation)
     folds = _dealt(groups, shuffled, validation.outer)
     if grouping == "graph" and np.bincount(folds, minlength=validation.outer).min() < len(ids) / validation.outer / 5:
-        grouping, groups = "geometry", _groups(molecules, "geometry", None)
+        grouping, groups = "geometry", _groups(molecules, "geometry", None, validation)
         folds = _dealt(groups, shuffled, validation.outer)
     if validation.holdout:
         count = validation.holdout if validation.holdout >= 1 else round(validation.holdout * len(ids))
@@ -45,11 +48,15 @@ def split(molecules: Sequence[Molecule], validation: Validation, named: Sequence
     }
 
 
-def _groups(molecules: Sequence[Molecule], grouping: str, named: Sequence[str] | None) -> np.ndarray:
+def _groups(
+    molecules: Sequence[Molecule], grouping: str, named: Sequence[str] | None, validation: Validation
+) -> np.ndarray:
     if grouping == "graph":
         labels = graph_labels(flatten(molecules))
     elif grouping == "geometry":
         labels = geometry_labels(molecules)
+    elif grouping == "cluster":
+        labels = family_labels(flatten(molecules), _CLUSTERS_A_FOLD * validation.outer, validation.seed)
     else:
         labels = np.array(named or [molecule.formula for molecule in molecules])
     return np.unique(labels, return_inverse=True)[1]

@@ -1,7 +1,7 @@
 """Bond graphs: which atoms are bonded, and which molecules are the same."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from ase.data import covalent_radii
@@ -52,14 +52,20 @@ def rebonded(molecule: Molecule, positions: np.ndarray) -> bool:
     return bool(np.any((short < BONDED) & (long >= BONDED) & (long > 1.15 * short)))
 
 
-def graph_labels(flat: Flat) -> np.ndarray:
-    """One integer a molecule, equal for equal bond graphs (a Weisfeiler-Lehman hash)."""
+def environments(flat: Flat, reach: int) -> Iterator[np.ndarray]:
+    """For each distance from one bond to `reach`: one integer an atom, equal where the surroundings are equal."""
     first, second = bonds(flat)
     colours = _scramble(flat.numbers.astype(np.uint64))
-    for _ in range(8):
+    for _ in range(reach):
         around = np.zeros_like(colours)
         np.add.at(around, first, colours[second])
         colours = _scramble(colours + _scramble(around))
+        yield colours
+
+
+def graph_labels(flat: Flat) -> np.ndarray:
+    """One integer a molecule, equal for equal bond graphs (a Weisfeiler-Lehman hash)."""
+    *_, colours = environments(flat, 8)
     return flat.totals(colours)
 
 

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from deltaml.errors import Refusal
 from deltaml.molecules.datasets import DATASETS
+from deltaml.study.explore import Explore, Search, unanswerable
 from deltaml.study.fields import Section, nearest
 from deltaml.study.level import Level, Source
 from deltaml.study.schema import Goal, Molecules, Screen, Study, Validation
@@ -23,6 +24,8 @@ _SECTIONS: dict[tuple[str, int], type[Section]] = {
     ("validation", 2): Validation,
     ("goal", 2): Goal,
     ("screen", 2): Screen,
+    ("explore", 2): Explore,
+    ("search", 3): Search,
     ("levels", 3): Level,
 }
 # Text pasted from a web page has no-break spaces where YAML needs plain ones. Between words, as in a path, they stay.
@@ -58,10 +61,11 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run
     folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (a linked study keeps its own folder)
     if isinstance(raw.get("cache"), str):
         raw["cache"] = folder / Path(raw["cache"]).expanduser()
-    problems = ["targets: name at least one level to predict"] if to_run and not raw.get("targets") else []
+    aimless = to_run and not raw.get("targets") and raw.get("explore") is None
+    problems = ["targets: name at least one level to predict"] if aimless else []
     try:
         study = Study.model_validate(raw, context={"folder": folder, "levels": _level_names(raw)})
-        problems += _unpaired(study)
+        problems += [*_unpaired(study), *unanswerable(study)]
     except ValidationError as error:
         problems += _described(error)
     if problems:
@@ -101,7 +105,8 @@ def _described(error: ValidationError) -> Iterator[str]:
         steps = [str(step) for step in problem["loc"] if "[" not in str(step)]
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
-            section = _SECTIONS.get((steps[0], len(steps)), Study if len(steps) == 1 else Source)
+            top = steps[1] if steps[:-1] == ["explore", "search"] else steps[0]
+            section = _SECTIONS.get((top, len(steps)), Study if len(steps) == 1 else Source)
             message = f"unknown key. {nearest(steps[-1], section.model_fields)}"
         elif problem["type"] == "missing":
             message = "this key is required"

@@ -22,6 +22,7 @@ from deltaml.levels.calculators import METHODS, Calculation, program_of
 from deltaml.levels.kinds import Kind
 from deltaml.models import MODELS
 from deltaml.molecules.datasets import DATASETS
+from deltaml.study.explore import Explore
 from deltaml.study.fields import Distinct, Geometry, Listed, Located, Section, Unit, nearest, one_of
 from deltaml.study.level import Level, Source
 from deltaml.units import ENERGY
@@ -58,7 +59,7 @@ def _state(value: Any) -> Any:
 def _grouping(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    return value.lower() if value.lower() in ("graph", "formula", "geometry") else {"column": value}
+    return value.lower() if value.lower() in ("graph", "formula", "geometry", "cluster") else {"column": value}
 
 
 def _bytes(value: Any, info: ValidationInfo) -> Any:
@@ -96,7 +97,7 @@ class Validation(Section):
     outer: int = Field(default=5, ge=2, le=100)
     inner: int = Field(default=5, ge=2, le=100)
     seed: int = Field(default=0, ge=0)
-    group: Annotated[Literal["graph", "formula", "geometry"] | Source, BeforeValidator(_grouping)] = "graph"
+    group: Annotated[Literal["graph", "formula", "geometry", "cluster"] | Source, BeforeValidator(_grouping)] = "graph"
     larger_than: PositiveInt | None = None
     holdout: Annotated[PositiveInt | Annotated[float, Field(gt=0, lt=1)], Field(union_mode="left_to_right")] | None = (
         None
@@ -162,6 +163,7 @@ class Study(Section):
     validation: Validation = Validation()
     goal: Goal = Goal()
     screen: Screen | None = None
+    explore: Explore | None = None
     memory: Annotated[ByteSize, BeforeValidator(_bytes), Field(gt=0)] = ByteSize(8 * 10**9)
     timeout: PositiveFloat | None = None
     cache: Path = Path("results/.cache")
@@ -242,9 +244,16 @@ class Study(Section):
 
     @cached_property
     def described(self) -> list[tuple[str, tuple[str, ...]]]:
-        """Every `description` that the study's fits need."""
+        """Every `description` that the study's fits need, and `explore`."""
         fitted = [self.description(model, pair) for model in self.models for pair in self.pairs]
+        fitted += [self.explored] * bool(self.explore)
         return list(dict.fromkeys([*fitted, *[self.selecting] * (self.validation.order == "selected")]))
+
+    @property
+    def explored(self) -> tuple[str, tuple[str, ...]]:
+        """The `description` that `explore` works on: the last model's, with the last baseline's features."""
+        unpaired = Pair("", "", "atomization", {}, self._methods(self.baselines[-1]))
+        return self.description(self.models[-1], self.pairs[-1] if self.pairs else unpaired)
 
     @property
     def selecting(self) -> tuple[str, tuple[str, ...]]:
