@@ -33,7 +33,7 @@ def test_values_and_intervals_are_the_textbook_ones(tabled, deltaml_in, monkeypa
     monkeypatch.setattr(predictor, "BATCH", 7)
     found = deltaml_in(tabled, "predict", "model.h5", "new.xyz", "--table", "energies.csv", "-o", "out.csv")
     values, covariance, half = plain(tabled)
-    assert list(found) == ["id", "predicted", "lower", "upper", "in_domain", "status"]
+    assert list(found) == ["id", "predicted", "lower", "upper", "in_domain", "status", "nearest"]
     assert found["predicted"].tolist() == pytest.approx(values, abs=1e-2)
     assert (found["upper"] - found["predicted"]).tolist() == pytest.approx(
         half * covariance.diagonal() ** 0.5, rel=1e-2

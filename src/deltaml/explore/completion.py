@@ -51,7 +51,7 @@ def complete(table: np.ndarray, seed: int) -> Record:
     """Hide each known cell once, a tenth at a time, and fill it from the rest. Every column needs three values.
 
     `errors`, of shape (components, rows, columns), is NaN for a cell that was not judged. `filled` is the whole table
-    under the `best` number of components, and `explained` their cumulative shares of the variance.
+    under the `best` number of components, and `unexplained` the share of the variance that each number leaves.
     """
     sample, rng = table[some(len(table), _MOST_ROWS)], np.random.default_rng(seed)
     sample = np.vstack([sample, *(table[np.isfinite(c)][:3] for c in table.T[np.isfinite(sample).sum(axis=0) < 3])])
@@ -66,8 +66,8 @@ def complete(table: np.ndarray, seed: int) -> Record:
             errors[count][judged] = (model.fill(shown, count) - sample)[judged]
     model = Components(sample)
     best = int(np.nansum(np.abs(errors), axis=(1, 2)).argmin())
-    explained = np.append(0, np.cumsum(model.variances)[:-1]) / model.variances.sum()
-    return {"errors": errors, "best": best, "explained": explained, "filled": model.fill(table, best)}
+    unexplained = np.cumsum(model.variances[::-1])[::-1] / model.variances.sum()
+    return {"errors": errors, "best": best, "unexplained": unexplained, "filled": model.fill(table, best)}
 
 
 def _gaps(missing: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -34,7 +34,9 @@ class Neighbours:
         self.points = self.project(known)
 
     def project(self, vectors: np.ndarray) -> np.ndarray:
-        """Coordinates in the subspace."""
+        """Coordinates in the subspace. Vectors of another length are taken to end in zeros, as Coulomb matrices do."""
+        width = len(self.centre)
+        vectors = np.pad(vectors[:, :width], ((0, 0), (0, max(0, width - vectors.shape[1]))))
         return ((vectors - self.centre) @ self.basis.T).astype(float)
 
     def nearest(self, vectors: np.ndarray, count: int) -> np.ndarray:

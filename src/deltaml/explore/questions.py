@@ -8,7 +8,6 @@ import numpy as np
 
 from deltaml.errors import Refusal
 from deltaml.explore.explorer import Explorer
-from deltaml.explore.planning import JUDGED_TOGETHER
 from deltaml.explore.search import search_tables
 from deltaml.fits.splits import split
 from deltaml.pipeline import Pipeline
@@ -125,7 +124,8 @@ def _suspects(explorer: Explorer) -> dict[str, Table]:
     task = explorer.task.take(np.searchsorted(explorer.kept, ranked))
     if len(ranked) < _FEWEST_JUDGED:
         raise Refusal(f"at least {_FEWEST_JUDGED} labels are needed to judge one by the others")
-    found = explorer.learned(lambda: judge_labels(explorer.model, explorer.blocks, task, JUDGED_TOGETHER), ranked)
+    memory = explorer.study.memory
+    found = explorer.learned(lambda: judge_labels(explorer.model, explorer.blocks, task, memory), ranked, memory)
     values = np.column_stack([task.labels, task.labels - found["misses"], found["misses"]]) / explorer.unit
     order = np.argsort(-found["scores"], kind="stable")
     rows = ((rank, explorer.ids[ranked[i]], *values[i], found["scores"][i]) for rank, i in enumerate(order, 1))
@@ -143,19 +143,20 @@ def _levels(explorer: Explorer) -> dict[str, Table]:
     if len(names) < 2:
         raise Refusal("fewer than two levels have values")
     table = np.column_stack([columns[name] for name in names]) / explorer.unit
+    table[[index for index, _, _, cause in levels.inputs["faults"] if "is not a number" not in cause]] = np.nan
     found, missing = explorer.cached(complete, table, explorer.seed), np.isnan(table)
     errors, best = np.abs(found["errors"], dtype=float), found["best"]
     judged = np.isfinite(errors[0])
     if not judged.any():
         raise Refusal("no molecule has two of the levels")
     curve = [
-        (count, found["explained"][count], e.mean(), np.sqrt(np.mean(e**2)), len(e), count == best)
+        (count, found["unexplained"][count], e.mean(), np.sqrt(np.mean(e**2)), len(e), count == best)
         for count, e in enumerate(errors[:, judged])
     ]
     maes = np.nansum(errors[best], axis=0) / np.where(judged.any(axis=0), judged.sum(axis=0), np.nan)
     gaps = np.argwhere(missing & ~missing.all(axis=1, keepdims=True))
     return {
-        "level_components": [("components", "explained", "mae", "rmse", "count", "best"), *curve],
+        "level_components": [("components", "unexplained", "mae", "rmse", "count", "best"), *curve],
         "level_redundancy": [
             ("level", "mae", "missing"),
             *((names[i], maes[i], missing[:, i].sum()) for i in np.argsort(maes, kind="stable")),

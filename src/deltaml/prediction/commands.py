@@ -63,9 +63,12 @@ def predict(request: Request) -> None:
     """Write a row for each molecule, as its batch is done."""
     job = _Job(request)
     with job.running("molecules") as (predictor, tally), csv_writer(job.path) as write:
-        write([("id", "predicted", *_INTERVAL)])
+        write([("id", "predicted", *_INTERVAL, "nearest")])
         for cases in job.batches(predictor):
-            write((c.id, *tally.cells(c.id, c.status, c.value, c.deviation, c.in_domain)) for c in cases)
+            write(
+                (c.id, *tally.cells(c.id, c.status, c.value, c.deviation, c.in_domain), "; ".join(c.nearest))
+                for c in cases
+            )
             for case in cases:
                 tally.compare(case.label, case.value, case.deviation, case.start, case.shifted)
 

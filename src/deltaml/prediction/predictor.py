@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Self
 
 import numpy as np
 
 from deltaml.errors import Refusal
+from deltaml.explore.lanczos import Neighbours
+from deltaml.explore.vectors import pooled
 from deltaml.levels.calculators import Calculation
 from deltaml.levels.values import outcomes_at
 from deltaml.levels.workers import Outcome
@@ -26,6 +29,7 @@ OK = "ok"
 BATCH = 500
 _BATCH_SECONDS = 10  # slow calculations get smaller batches, so that progress shows
 _MOST_DRIFT = 0.02  # kcal/mol
+_NEAREST = 3
 
 
 @dataclass(slots=True, eq=False)
@@ -33,6 +37,7 @@ class Case:
     """One molecule on its way to a prediction, in kcal/mol. Unless `status` is `ok`, it gets no `value`.
 
     `molecule` is as given and `structure` at the model's geometry. `shifted` is the baseline plus its training shift.
+    `nearest` are the ids of the closest training molecules.
     """
 
     id: str
@@ -46,6 +51,7 @@ class Case:
     deviation: float = np.nan
     shifted: float = np.nan
     in_domain: bool = False
+    nearest: tuple[str, ...] = ()
 
     @property
     def start(self) -> float:
@@ -119,6 +125,13 @@ class Predictor:
                 case.value, case.deviation, case.shifted, case.in_domain = value, deviation, shifted, inside
             else:
                 case.status = "the prediction is not a finite number"
+        nearest = self._neighbours.nearest(pooled(found.descriptors, self.trained.elements), _NEAREST)
+        for case, places in zip(cases, nearest.tolist(), strict=True):
+            case.nearest = tuple(self.trained.molecules[place].id for place in places if case.status == OK)
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(pooled(self.trained.descriptors, self.trained.elements))
 
     def _compute(self, cases: list[Case]) -> None:
         """Relax, and fill in the features and the baselines that are NaN."""
