@@ -16,6 +16,7 @@ from deltaml.molecules.sampling import lots
 _MOST_MOLECULES = 15_000
 _MOST_BYTES = 6e6
 _SUSPECTS = 100
+_TABLES = ("maps", "class_maps", "clusters", "classes", "suspects", "molecules")
 
 
 def map_view(levels: Levels, read: Callable[[str], list[dict[str, str]]]) -> dict[str, Any]:
@@ -24,10 +25,11 @@ def map_view(levels: Levels, read: Callable[[str], list[dict[str, str]]]) -> dic
     A row holds the id, the formula, a `drawing`, the coordinates in each map, and the value of each colour. Of a large
     set, the most suspect labels and a random choice of the others are shown.
     """
-    tables = {name: read(name) for name in ("maps", "class_maps", "clusters", "classes", "suspects", "molecules")}
-    ids = [row["id"] for row in tables["maps"]]
+    ids = [row["id"] for row in read("maps")]
     drawn = (ids[place] for place in np.argsort(lots(ids, levels.study.validation.seed, "map")))
-    shown = list(dict.fromkeys([*(row["id"] for row in tables["suspects"][:_SUSPECTS]), *drawn]))[:_MOST_MOLECULES]
+    shown = list(dict.fromkeys([*(row["id"] for row in read("suspects")[:_SUSPECTS]), *drawn]))[:_MOST_MOLECULES]
+    wanted = set(shown)
+    tables = {name: [row for row in read(name) if row["id"] in wanted] for name in _TABLES}
     cells = {name: {row["id"]: row for row in rows} for name, rows in tables.items()}
     axes = [(name, column) for name in ("maps", "class_maps") for row in tables[name][:1] for column in list(row)[1:]]
     offered = [
