@@ -13,6 +13,7 @@ from deltaml.fits.splits import split
 from deltaml.planner import planned
 from deltaml.prediction import predictor
 from deltaml.prediction.trained import train
+from deltaml.prediction.training import chosen_study
 from deltaml.study.loading import load_study
 from deltaml.study.schema import Validation
 from deltaml.tables import all_tables, write_tables
@@ -105,6 +106,11 @@ def test_bad_sections_are_refused_before_any_job(tmp_path, keys, message):
     study = write_study(tmp_path, **keys)
     with pytest.raises(Refusal, match=re.escape(message)):
         planned(pipeline_of(study).levels, "")
+
+
+def test_training_still_needs_a_target(tmp_path):
+    with pytest.raises(Refusal, match="name at least one level"):
+        chosen_study(write_study(tmp_path, targets=[], sizes=[], explore={}))
 
 
 def test_editing_one_question_renews_only_its_job(tmp_path):

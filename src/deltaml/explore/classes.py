@@ -26,7 +26,8 @@ class Projections:
     def __init__(self, x: np.ndarray, labels: np.ndarray, neighbours: int, repulsion: float = _REPULSION) -> None:
         members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
         self.total = x.T @ x
-        self.between = sum(len(own) * np.outer(x[own].mean(axis=0), x[own].mean(axis=0)) for own in members)
+        means = np.array([len(own) ** 0.5 * x[own].mean(axis=0) for own in members])
+        self.between = means.T @ means
         self.within = self.total - self.between
         self.rebuilt = np.zeros_like(self.total)
         for own in (x[own] for own in members if len(own) > 1):

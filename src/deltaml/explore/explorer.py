@@ -47,8 +47,8 @@ class Explorer:
     def task(self) -> Task:
         """The last target and baseline on the `kept` molecules, each a group of its own. A label may be NaN."""
         pair = self.study.pairs[-1]
-        settings = self.study.validation.inner, pair.elementwise, pair.kind == "intensive"
-        return Task(*self.pipeline.rows(pair, self.kept), self.kept, *settings)
+        rows, labels = self.pipeline.rows(pair, self.kept)
+        return Task(rows, labels, self.kept, self.study.validation.inner, pair.elementwise, pair.kind == "intensive")
 
     def cached(self, function: Callable[..., Record], *arguments: Any) -> Record:
         """A function of arrays and settings, through the cache."""

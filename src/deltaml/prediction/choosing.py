@@ -24,7 +24,7 @@ def choose(study_file: Path, count: int, strategy: str, output: Path | None) -> 
     """Write the picks, best first: as a table, or as structures if `output` ends in .xyz."""
     if count > MOST_PICKS:
         raise Refusal(f"-n: at most {MOST_PICKS:,} molecules are selected at a time")
-    study = _cut_down(load_study(study_file, to_run=False))
+    study = _cut_down(load_study(study_file, {"explore": None}, to_run=False))
     path = output and destination(output, [study_file, *input_files(study)])
     pipeline = Pipeline(study, inputs_key(study))
     levels = pipeline.levels

@@ -23,13 +23,13 @@ def changed(study: Study, **keys: Any) -> Study:
 
 def chosen_study(path: Path, target: str | None = None, baseline: str | None = None, model: str | None = None) -> Study:
     """The study at `path` with one target, baseline and model, by default its last, and no other level."""
-    study = load_study(path, to_run=not target)
+    study = load_study(path, {"explore": None}, to_run=not target)
     target = target or study.targets[-1]
     if target not in study.declared:
         raise Refusal(f"{path}: `{target}` is not under `levels`. {nearest(target, study.declared)}")
     comparable = [pair.label for pair in changed(study, targets=[target]).pairs] or ["none"]
     choice = {"targets": [target], "baselines": [baseline or comparable[-1]], "models": [model or study.models[-1]]}
-    study = load_study(path, choice)
+    study = load_study(path, choice | {"explore": None})
     needed = {name: level for name, level in study.levels.items() if name in (target, *study.baselines[0])}
     return changed(study, levels=needed, sizes=[])
 
