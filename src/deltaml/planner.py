@@ -113,7 +113,7 @@ class _Planner:
             for fold in range(study.validation.folds * bool(study.sizes))
         ]
         tables = add("tables", "tables", Job([splits, *fits], sizer.outputs(tested, 500)), study.unit)
-        shown = [tables, add("figures", "figures", Job([tables], sizer.outputs(tested, 1000)), None)]
+        shown = [tables, add("figures", "figures", Job([tables], sizer.outputs(tested, 1000, levels=False)), None)]
         if study.screen:
             demand = sizer.fits([study.screen.train or self.count], self.count, dict.fromkeys(stored, 0))
             job = Job([splits, *kernels], demand, _MOST_THREADS, {"size": study.screen.train})

@@ -94,12 +94,12 @@ class Sizer:
             seconds += picks * candidates * min(candidates, 2000) * 2e-9
         return Demand(held.memory + _COMPILER + kept + peak, seconds, disk)
 
-    def outputs(self, tested: int, per_row: float) -> Demand:
+    def outputs(self, tested: int, per_row: float, *, levels: bool = True) -> Demand:
         """A job that holds a row for each prediction, of `per_row` bytes."""
         rows = tested * len(self.study.pairs) * len(self.study.models) * (1 + len(self.study.sizes))
-        held = self.with_levels()
+        held = self.with_levels() if levels else Demand(_PROCESS, 1)
         return Demand(
-            held.memory + 50e6 + per_row * rows + 1000 * self.count, held.seconds + 3 + 2e-5 * rows, 100 * rows
+            held.memory + 50e6 + per_row * rows + 1000 * self.count * levels, held.seconds + 3 + 2e-5 * rows, 100 * rows
         )
 
     def _results(self, calculation: Calculation) -> float:
