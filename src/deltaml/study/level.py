@@ -14,7 +14,7 @@ from deltaml.study.fields import Geometry, Located, Section, Unit, nearest, one_
 Lowered = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[^\n]+$")]
 
 _ALIASES = {"gfn2-xtb": "gfn2", "ccsd_t": "ccsd(t)"}
-_OPTIONS = {"basis", "frozen_core", "cartesian", "dispersion"}
+_OPTIONS = {"basis", "frozen_core", "cartesian", "dispersion", "density_fit"}
 _ONLY_COMPUTED = {"geometry", *_OPTIONS}
 _ONLY_GIVEN = {"table", "column", "id_column", "sheet", "unit", "atoms", "negate"}
 
@@ -36,6 +36,7 @@ class Level(Source):
     frozen_core: bool | None = None
     cartesian: bool | None = None
     dispersion: Lowered | None = None
+    density_fit: bool | None = None
     geometry: Geometry | None = None
     unit: Unit = "kcal/mol"
     kind: Annotated[Kind, one_of(get_args(Kind))] | None = None

@@ -43,7 +43,7 @@ class Program:
 
 
 def _pyscf(seconds: float) -> Program:
-    options = {"basis": None, "frozen_core": False, "cartesian": False, "dispersion": None}
+    options = {"basis": None, "frozen_core": False, "cartesian": False, "dispersion": None, "density_fit": False}
     return Program("deltaml.levels.calculators.abinitio", "pyscf", "total", seconds, 7 * 86400, options)
 
 

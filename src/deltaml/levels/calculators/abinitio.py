@@ -25,6 +25,8 @@ def check(method: str, options: dict[str, Any]) -> None:
     hydrogen = Molecule("H2", np.array([1, 1]), np.array([[0, 0, 0], [0, 0, 0.74]]))
     if method in _CORRELATED and options["dispersion"]:
         raise ValueError(f"{method} holds dispersion already: remove `dispersion`")
+    if method in _CORRELATED and options["density_fit"]:
+        raise ValueError("`density_fit` is for hf and functionals")
     if method not in _CORRELATED and options["frozen_core"]:
         raise ValueError("`frozen_core` is for mp2, ccsd and ccsd(t)")
     if not any(_has_basis(options["basis"], symbol) for symbol in chemical_symbols[1:87]):
@@ -85,6 +87,7 @@ def _mean_field(molecule: Molecule, method: str, options: dict[str, Any]) -> Any
         verbose=0,
     )
     field = scf.HF(system) if method in ("hf", *_CORRELATED) else dft.KS(system, xc=method)
+    field = field.density_fit("def2-universal-jkfit") if options["density_fit"] else field
     return field.set(disp=options["dispersion"], max_cycle=100, chkfile=None)
 
 
