@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 from limits import report_limits
 from races import RACES, Entry, Race, prepare
+from threadpoolctl import threadpool_info
 
 _entries: list[Entry] = []
 
@@ -77,6 +78,10 @@ def main(names: list[str]) -> None:
     folder = Path("results/bench").absolute()
     folder.mkdir(parents=True, exist_ok=True)
     os.chdir(folder)
+    # The peers bring an older OpenBLAS, which takes a new processor for a very old one and runs at a third of its speed.
+    os.environ.setdefault(
+        "OPENBLAS_CORETYPE", next(filter(None, (i.get("architecture") for i in threadpool_info())), "")
+    )
     prepare()
     print("| Work | Who | Seconds | Over ours | Peak MB | Answer |\n|---|---|---|---|---|---|")
     found = {race.title: run(race) for name, race in RACES.items() if name in names or not names}

@@ -107,7 +107,7 @@ class _Planner:
         kernels = [receipt for which in study.described * bool(study.sizes) for receipt in self.compared(*which)]
         stored = {model: sum(self.entries(model)) * MODELS[model].entry_bytes for model, _ in study.described}
         demand = sizer.fits(list(study.sizes), tested // study.validation.folds, stored)
-        threads = _MOST_THREADS if max(study.sizes, default=0) > 2000 else 1
+        threads = _MOST_THREADS if max(study.sizes, default=0) > 5000 else 1  # small folds do better side by side
         fits = [
             add("fits", f"fold{fold}", Job([splits, *kernels], demand, threads, {"fold": fold}), None)
             for fold in range(study.validation.folds * bool(study.sizes))
