@@ -5,7 +5,10 @@ from pyscf import cc, dft, gto, scf
 from support import g2, tables_of, write_study, write_xyz
 from tblite.ase import TBLite
 
+from deltaml.cache import Cache
 from deltaml.errors import Refusal
+from deltaml.levels.calculators import Calculation
+from deltaml.levels.store import calculate
 from deltaml.molecules.molecule import Molecule
 
 HARTREE, EV = 627.509474, 23.060548
@@ -89,3 +92,10 @@ def test_gfn2_matches_its_ase_calculator_and_a_level_keeps_its_own_geometry(tmp_
 def test_bad_settings_are_refused_before_any_calculation(tmp_path, level, cause):
     with pytest.raises(Refusal, match=cause):
         levels_of(tmp_path, [g2("H2")], {"level": level})
+
+
+def test_density_fitting_moves_an_energy_only_slightly(tmp_path):
+    options = {"basis": "6-31g", "frozen_core": False, "cartesian": False, "dispersion": None}
+    runs = [Calculation("hf", options=options | {"density_fit": fitted}) for fitted in (False, True)]
+    exact, fitted = (calculate(Cache(tmp_path), run, [g2("H2O")])[0].arrays["value"] for run in runs)
+    assert 0 < abs(exact - fitted) < 0.05
