@@ -78,7 +78,7 @@ def main(names: list[str]) -> None:
     folder = Path("results/bench").absolute()
     folder.mkdir(parents=True, exist_ok=True)
     os.chdir(folder)
-    # The peers bring an older OpenBLAS, which takes a new processor for a very old one and runs at a third of its speed.
+    # The peers' older OpenBLAS takes a new processor for a very old one, and runs at a third of its speed.
     os.environ.setdefault(
         "OPENBLAS_CORETYPE", next(filter(None, (i.get("architecture") for i in threadpool_info())), "")
     )
