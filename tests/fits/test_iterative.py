@@ -3,7 +3,8 @@ import pytest
 from support import edit_study, tables_of, write_study
 
 from deltaml import pipeline
-from deltaml.fits import exact
+from deltaml.fits import exact, iterative, local
+from deltaml.fits.task import Rows, Task
 
 
 @pytest.mark.parametrize("model", ["paper", "local"])
@@ -20,3 +21,32 @@ def test_a_small_budget_switches_the_solver_and_keeps_the_predictions(tmp_path, 
     assert (small["splits"]["role"] == "test").sum() == 52
     moved = np.abs(small["predictions"]["predicted"] - whole["predictions"]["predicted"])
     assert moved.max() < 0.03 * whole["learning_curves"]["mae"].iloc[-1]
+
+
+def test_a_large_matrix_is_factorised_by_panels_to_the_same_factor(monkeypatch):
+    points = np.random.default_rng(0).normal(size=(150, 200))
+    matrix = points @ points.T
+    monkeypatch.setattr(exact, "SIDE", 32)
+    monkeypatch.setattr(exact, "_MOST_WHOLE", 40)
+    expected = np.linalg.cholesky(matrix + 0.5 * np.eye(150))
+    np.testing.assert_allclose(exact.cholesky(matrix.copy("F"), 0.5), expected, atol=1e-10)
+    with pytest.raises(np.linalg.LinAlgError):
+        exact.cholesky(matrix.copy("F"), -20)
+
+
+@pytest.mark.parametrize("iteratively", [False, True])
+def test_an_indefinite_kernel_gets_more_noise_and_says_so(tmp_path, iteratively):
+    random = np.random.default_rng(1)
+    points = random.normal(size=(300, 250))
+    matrix = points @ points.T / 250 - 0.03 * np.eye(300)
+    rows = Rows(np.arange(300), np.empty((300, 0)), np.ones((300, 1)), np.ones((300, 2)))
+    task = Task(rows, random.normal(size=300), np.arange(300), 5, False, False)
+    given = local.Prior(0.0, np.zeros(1), np.eye(1), 0.005, np.ones(1), np.zeros((4, 4)), False)
+
+    def blocks(a, b):
+        return matrix[np.ix_(a, b)][None]
+
+    arguments = given, blocks, task
+    prior, weights = iterative.solve(*arguments, 20, tmp_path) if iteratively else exact.solve(*arguments)[:2]
+    assert prior.noise == pytest.approx(0.08)
+    np.testing.assert_allclose(matrix @ weights + 0.08 * weights, task.labels, atol=0.05)

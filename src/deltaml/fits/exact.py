@@ -1,15 +1,18 @@
 """The exact solve, α = (K + λI)⁻¹ (labels − mean), and the errors that it gives in closed form."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_solve, lapack, orth
+from scipy.linalg import LinAlgError, blas, cho_solve, lapack, orth
 
 from deltaml.errors import Refusal
 from deltaml.fits.budget import SIDE
 from deltaml.fits.task import Prior, Rows, Task
 from deltaml.kernels.blocks import Blocks
+
+_MOST_WHOLE = 12_000  # from about 16,000, OpenBLAS's own Cholesky crashes on two threads with AVX-512
 
 
 class Solution(NamedTuple):
@@ -25,23 +28,40 @@ def spans(count: int) -> list[slice]:
     return [slice(start, start + SIDE) for start in range(0, count, SIDE)]
 
 
+def covariance(prior: Prior, blocks: Blocks, a: Rows, b: Rows) -> np.ndarray:
+    """K between two sets of molecules."""
+    return prior.covariance(blocks(a.places, b.places), a, b)
+
+
 def lower_covariance(prior: Prior, blocks: Blocks, rows: Rows) -> np.ndarray:
     """K in Fortran order. Only its lower triangle is meant."""
     out = np.zeros((len(rows.places), len(rows.places)))
     parts = [(span, rows.take(span)) for span in spans(len(out))]
     for place, (left, a) in enumerate(parts):
         for right, b in parts[place:]:
-            out[left, right] = prior.covariance(blocks(a.places, b.places), a, b)
+            out[left, right] = covariance(prior, blocks, a, b)
     return out.T
 
 
 def cholesky(matrix: np.ndarray, noise: float) -> np.ndarray:
     """The lower factor of a Fortran-ordered `matrix` + noise·I, in its place. A failure raises LinAlgError."""
     matrix[np.diag_indices(len(matrix))] += noise
+    if len(matrix) > _MOST_WHOLE:
+        return _by_panels(matrix)
     factor, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
     if failed or not np.isfinite(factor.diagonal()).all():
         raise LinAlgError("not positive definite")
     return factor
+
+
+def _by_panels(matrix: np.ndarray) -> np.ndarray:
+    for own in spans(len(matrix)):
+        start, below = own.start, slice(own.stop, None)
+        matrix[start:, own] -= (matrix[own, :start] @ matrix[start:, :start].T).T
+        matrix[:start, own] = 0
+        matrix[own, own] = cholesky(np.asfortranarray(matrix[own, own]), 0.0)
+        matrix[below, own] = blas.dtrsm(1.0, matrix[own, own], matrix[below, own], side=1, lower=True, trans_a=True)
+    return matrix
 
 
 def inverse_of(factor: np.ndarray) -> np.ndarray:
@@ -60,15 +80,18 @@ def root_of(factor: np.ndarray) -> np.ndarray:
 
 
 def solve(prior: Prior, blocks: Blocks, task: Task) -> Solution:
-    """If rounding leaves K + λI indefinite, λ is raised tenfold until it is not."""
-    for _ in range(12):
+    """By one Cholesky factorisation."""
+    prior, factor = definite(prior, lambda noise: cholesky(lower_covariance(prior, blocks, task.train), noise))
+    return Solution(prior, cho_solve((factor, True), task.labels - prior.mean(task.train), check_finite=False), factor)
+
+
+def definite(prior: Prior, attempt: Callable[[float], np.ndarray]) -> tuple[Prior, np.ndarray]:
+    """The prior as used, and `attempt(λ)`. While rounding leaves K + λI indefinite, λ is raised fourfold."""
+    for _ in range(20):
         try:
-            factor = cholesky(lower_covariance(prior, blocks, task.train), prior.noise)
+            return prior, attempt(prior.noise)
         except LinAlgError:
-            prior = replace(prior, noise=10 * prior.noise)
-        else:
-            residuals = task.labels - prior.mean(task.train)
-            return Solution(prior, cho_solve((factor, True), residuals, check_finite=False), factor)
+            prior = replace(prior, noise=4 * prior.noise)
     raise Refusal("the kernel matrix could not be factorised. Look for extreme values among the labels and baselines")
 
 
@@ -77,8 +100,7 @@ def predict(prior: Prior, blocks: Blocks, centres: Rows, weights: np.ndarray, te
     out = prior.mean(test)
     for left in spans(len(out)):
         for right in spans(len(weights)):
-            a, b = test.take(left), centres.take(right)
-            out[left] += prior.covariance(blocks(a.places, b.places), a, b) @ weights[right]
+            out[left] += covariance(prior, blocks, test.take(left), centres.take(right)) @ weights[right]
     return out
 
 

@@ -14,43 +14,39 @@ from tempfile import TemporaryFile
 
 import numpy as np
 from numba import njit
-from scipy.linalg import cho_solve, eigh
+from scipy.linalg import LinAlgError, cho_solve, eigh
 from scipy.sparse.linalg import LinearOperator, cg
 
 from deltaml.errors import Refusal
-from deltaml.fits.exact import cholesky, spans
+from deltaml.fits.exact import cholesky, covariance, definite, spans
 from deltaml.fits.task import Prior, Rows, Task
 from deltaml.kernels.blocks import Blocks
 from deltaml.threads import granted, spread
 
 _WHOLE = 32767
 _ROUNDING = 2 / _WHOLE  # times √N, thrice the norm of C's rounding errors: added to its diagonal, it keeps C positive
-_TOLERANCE = 1e-3  # of the residual, against what the inducing molecules leave of the labels
+_TOLERANCE = 3e-3  # of the residual, against what the inducing molecules leave of the labels
 _MOST_STEPS = 3000
 _STRIP = 128  # rows of a tile that are read at a time
 
 
-def solve(prior: Prior, blocks: Blocks, task: Task, inducing: int, scratch: Path) -> np.ndarray:
-    """The weights α, with about `inducing` such molecules. The scratch file takes N² bytes in the folder `scratch`."""
+def solve(prior: Prior, blocks: Blocks, task: Task, inducing: int, scratch: Path) -> tuple[Prior, np.ndarray]:
+    """The prior as used and α, with about `inducing` such molecules. It writes N² bytes in the folder `scratch`."""
     count, parts = len(task.labels), spans(len(task.labels))
     rows = [task.train.take(span) for span in parts]
-
-    def covariance(a: Rows, b: Rows) -> np.ndarray:
-        return prior.covariance(blocks(a.places, b.places), a, b)
-
     centres = task.train.take(_inducing(task.train, inducing))
-    values, axes = eigh(covariance(centres, centres))
+    values, axes = eigh(covariance(prior, blocks, centres, centres))
     kept = values > max(prior.noise, 1e-12 * values[-1])
     whitening = axes[:, kept] / np.sqrt(values[kept])
     factor, deviations = np.empty((count, kept.sum())), np.empty(count)
     for span, some in zip(parts, rows, strict=True):
-        factor[span] = covariance(some, centres) @ whitening
+        factor[span] = covariance(prior, blocks, some, centres) @ whitening
 
     scratch.mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=scratch) as file:
         strips = []
         for i, j in sorted(combinations_with_replacement(range(len(parts)), 2), key=lambda pair: pair[1] - pair[0]):
-            left = covariance(rows[i], rows[j])
+            left = covariance(prior, blocks, rows[i], rows[j])
             left -= factor[parts[i]] @ factor[parts[j]].T
             if i == j:
                 deviations[parts[i]] = np.sqrt(left.diagonal().clip(0) + prior.noise)
@@ -77,9 +73,13 @@ def solve(prior: Prior, blocks: Blocks, task: Task, inducing: int, scratch: Path
             return np.sum(spread(share, range(granted())), axis=0) / _WHOLE
 
         factor /= deviations[:, None]
-        diagonal = prior.noise / deviations**2 + _ROUNDING * np.sqrt(count)
         scaled = (task.labels - prior.mean(task.train)) / deviations
-        return _converged(factor, lambda vector: correlated(vector) + diagonal * vector, scaled) / deviations
+
+        def weights(noise: float) -> np.ndarray:
+            diagonal = noise / deviations**2 + _ROUNDING * np.sqrt(count)
+            return _converged(factor, lambda vector: correlated(vector) + diagonal * vector, scaled) / deviations
+
+        return definite(prior, weights)
 
 
 def _inducing(rows: Rows, count: int) -> np.ndarray:
@@ -90,14 +90,20 @@ def _inducing(rows: Rows, count: int) -> np.ndarray:
 
 
 def _converged(factor: np.ndarray, rest: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
-    """Solve (U Uᵀ + rest) x = values, where `rest` has about ones on its diagonal."""
+    """Solve (U Uᵀ + rest) x = values, where `rest` has about ones on its diagonal. Indefinite, it raises LinAlgError."""
     small = cholesky((factor.T @ factor).T, 1.0)
 
     def eased(vector: np.ndarray) -> np.ndarray:
         return vector - factor @ cho_solve((small, True), vector @ factor, check_finite=False)
 
+    def product(vector: np.ndarray) -> np.ndarray:
+        out = factor @ (vector @ factor) + rest(vector)
+        if out @ vector < 0:
+            raise LinAlgError("not positive definite")
+        return out
+
     shape = (len(values), len(values))
-    matrix = LinearOperator(shape, lambda vector: factor @ (vector @ factor) + rest(vector), dtype=float)
+    matrix = LinearOperator(shape, product, dtype=float)
     enough = _TOLERANCE * np.linalg.norm(eased(values))
     easing = LinearOperator(shape, eased, dtype=float)
     weights, failed = cg(matrix, values, rtol=1e-13, atol=enough, maxiter=_MOST_STEPS, M=easing)

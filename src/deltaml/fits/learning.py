@@ -28,7 +28,7 @@ def learn(model: Model, blocks: Blocks, task: Task, budget: Budget, scratch: Pat
     if budget.inducing:
         from deltaml.fits import iterative
 
-        weights = iterative.solve(prior, blocks, task, budget.inducing, scratch)
+        prior, weights = iterative.solve(prior, blocks, task, budget.inducing, scratch)
     else:
         prior, weights, factor = exact.solve(prior, blocks, task)
     details |= {"lambda": prior.noise, "solver": "iterative" if budget.inducing else "exact", "tuned_on": budget.tuned}

@@ -4,6 +4,8 @@ K(A, B) = Σ_{a ∈ A, b ∈ B, Z_a = Z_b} (1 + r + r²/3) exp(−r), with r = �
 
 The product that gives the distances, the function and the sum over atoms are one pass in registers, in single
 precision. What is summed is the kernel less one, which is small, and the ones are added in double precision.
+An atom's own terms are rounded alike on both sides. Otherwise the error is shared by a whole row of one triangle, which
+gives a large kernel negative eigenvalues that grow with N.
 """
 
 from collections.abc import Sequence
@@ -40,7 +42,7 @@ def diagonal(a: Record) -> np.ndarray:
 def add_pair_sums(a: Record, b: Record, view: int, out: np.ndarray) -> None:
     """Fill `out`, which holds zeros, with one view's kernel."""
     left, right = a["vectors"][view], b["vectors"][view]
-    norms = np.einsum("ak,ak->a", right, right)
+    norms = _half_norms(right)
     ours, theirs = _by_element(a), _by_element(b)
 
     def band(start: int) -> None:
@@ -65,9 +67,20 @@ def _by_element(descriptors: Record) -> dict[int, Sequence[np.ndarray]]:
     return {int(z): (np.flatnonzero(numbers == z), owners[numbers == z]) for z in np.flatnonzero(np.bincount(numbers))}
 
 
+@njit(cache=True, nogil=True, fastmath=True)
+def _half_norms(vectors: np.ndarray) -> np.ndarray:
+    out = np.empty(len(vectors), np.float32)
+    for atom in range(len(vectors)):
+        square = 0.0
+        for k in range(vectors.shape[1]):
+            square += np.float64(vectors[atom, k]) ** 2
+        out[atom] = square / 2
+    return out
+
+
 @njit(forceinline=True)
-def _less_one(squares: Any) -> Any:
-    squares = maximum(squares, 0.0)
+def _less_one(halves: Any) -> Any:
+    squares = maximum(halves, 0.0) * 10.0
     r = sqrt(squares)
     return (1.0 + r + squares * (1 / 3)) * exp(0.0 - r) - 1.0
 
@@ -84,9 +97,9 @@ def _step(sums: Any, factor: Any, terms: Any) -> Any:
 
 @njit(forceinline=True)
 def _finish(sums: Any, norm: float, totals: np.ndarray, slot: int) -> None:
-    add_to(totals, slot * _WIDTH, _less_one(sums[0] + 5 * norm))
-    add_to(totals, slot * _WIDTH + LANES, _less_one(sums[1] + 5 * norm))
-    add_to(totals, slot * _WIDTH + 2 * LANES, _less_one(sums[2] + 5 * norm))
+    add_to(totals, slot * _WIDTH, _less_one(sums[0] + norm))
+    add_to(totals, slot * _WIDTH + LANES, _less_one(sums[1] + norm))
+    add_to(totals, slot * _WIDTH + 2 * LANES, _less_one(sums[2] + norm))
 
 
 @njit(cache=True, nogil=True)
@@ -102,11 +115,9 @@ def _band(
     """Add the kernel of each of `columns` with each of `vectors[rows]` to `out`, at the places of their owners."""
     depth = vectors.shape[1]
     panels = np.zeros(((len(columns) + _WIDTH - 1) // _WIDTH, depth + 1, _WIDTH), np.float32)
-    for column in range(len(columns)):
-        norm = 0.0
+    for column, norm in enumerate(_half_norms(columns)):
         for k in range(depth):
-            panels[column // _WIDTH, k, column % _WIDTH] = -10 * columns[column, k]
-            norm += 5.0 * columns[column, k] * columns[column, k]
+            panels[column // _WIDTH, k, column % _WIDTH] = -columns[column, k]
         panels[column // _WIDTH, depth, column % _WIDTH] = norm
     stop = 0
     while stop < len(rows):
