@@ -47,6 +47,10 @@ class Cache:
         self.root = root
         self.used: set[Path] = set()
 
+    def path(self, stage: str, key: str) -> Path:
+        """Where a stage's result for `key` is kept."""
+        return self.root / stage / f"{key}.h5"
+
     def load(self, path: Path) -> Record | None:
         """The file's content, or None if it is absent. A damaged file is removed, and so is built again."""
         try:
@@ -60,7 +64,7 @@ class Cache:
 
     def get(self, stage: str, key: str, build: Callable[[], Record]) -> Record:
         """The stage's result for `key`, built and stored if it is not there."""
-        path = self.root / stage / f"{key}.h5"
+        path = self.path(stage, key)
         record = self.load(path)
         if record is None:
             record = build()
@@ -68,3 +72,8 @@ class Cache:
             log.info("computed %s", path)
         self.used.add(path)
         return record
+
+    def discard(self, stage: str, key: str) -> None:
+        """Remove the stage's files whose names start with `key`."""
+        for path in (self.root / stage).glob(f"{key}*.h5"):
+            path.unlink(missing_ok=True)

@@ -85,6 +85,14 @@ def read(path: Path) -> Record:
     return record
 
 
+def release(record: Record) -> None:
+    """Let the pages of a record that `read` gave leave this process's memory. They come back when next used."""
+    holder = next(iter(record.values()))
+    while isinstance(holder, np.ndarray):
+        holder = holder.base
+    holder.obj.madvise(mmap.MADV_DONTNEED)
+
+
 def intact(path: Path) -> bool:
     """Whether the file exists and matches its checksum."""
     try:

@@ -22,6 +22,7 @@ from deltaml.molecules.packing import pack
 from deltaml.study.schema import Pair, Study
 
 if TYPE_CHECKING:
+    from deltaml.fits.learning import Learner
     from deltaml.kernels.blocks import Blocks
 
 CHUNK = 32_768
@@ -187,6 +188,16 @@ class Pipeline:
                     fit = self._fit(*self.study.description(model, pair), whole.take(slice(size)), held_out)
                     yield Result(pair, model, size, fold, held_out, reference, fit)
 
+    def solve_step(self, fold: int, pair: int, model: str, size: int, pieces: list[int] | None) -> None:
+        """One step of a large fit: its sketch and these `pieces` of its kernel, or with None, all that is left."""
+        (pool, test), paired = self.members(fold), self.study.pairs[pair]
+        which = *self.study.description(model, paired), self.task(paired, pool[:size])
+        held_out = self.task(paired, test).train
+        if pieces is None:
+            self._fit(*which, held_out)
+        elif not self.cache.path("fits", key := self._fit_key(*which, held_out)).exists():
+            self._learner(*which, key).prepare(pieces)
+
     def _rows(self, baselines: np.ndarray) -> Rows:
         flat, states = self.levels.flat, self.levels.inputs["states"]
         return Rows(np.arange(len(states)), baselines, flat.counts(np.unique(flat.numbers)), states)
@@ -194,15 +205,26 @@ class Pipeline:
     def _fit(self, model: str, methods: tuple[str, ...], task: Task, test: Rows) -> Fit:
         def build() -> Record:
             from deltaml.fits.exact import predict
-            from deltaml.fits.learning import learn
 
-            blocks = self.blocks(model, methods)
-            prior, weights, details = learn(MODELS[model], blocks, task, allowed, self.cache.root)[:3]
-            return Fit(predict(prior, blocks, task.train, weights, test), details)._asdict()
+            learner = self._learner(model, methods, task, key)
+            prior, weights, details = learner.learned()[:3]
+            return Fit(predict(prior, learner.blocks, task.train, weights, test), details)._asdict()
 
+        key = self._fit_key(model, methods, task, test)
+        fit = Fit(**self.cache.get("fits", key, build))
+        self.cache.discard("kernels", key)
+        return fit
+
+    def _fit_key(self, model: str, methods: tuple[str, ...], task: Task, test: Rows) -> str:
         allowed = budget(MODELS[model], len(task.labels), self.study.memory)
         content = (allowed, *task.train, task.labels, task.groups, *test, task.inner, task.elementwise, task.intensive)
-        return Fit(**self.cache.get("fits", digest(self.key(model, methods, "fits"), *content), build))
+        return digest(self.key(model, methods, "fits"), *content)
+
+    def _learner(self, model: str, methods: tuple[str, ...], task: Task, key: str) -> "Learner":
+        from deltaml.fits.learning import Learner
+
+        allowed = budget(MODELS[model], len(task.labels), self.study.memory)
+        return Learner(MODELS[model], self.blocks(model, methods), task, allowed, Cache(self.cache.root), key)
 
     def _seen(self, methods: tuple[str, ...], span: slice = slice(None)) -> tuple[list[Molecule], Electronic]:
         """The molecules with their electronic features. The first that has all stands in for any that lacks some."""
@@ -210,7 +232,7 @@ class Pipeline:
         whole = [all(results[index] for results in electronic.values()) for index in range(len(molecules))]
         if not any(whole):
             usable(self.levels)
-        places = [index if found else whole.index(True) for index, found in enumerate(whole)][span]
+        places = np.where(whole, np.arange(len(whole)), np.argmax(whole))[span].tolist()
         return [molecules[i] for i in places], {key: [found[i] for i in places] for key, found in electronic.items()}
 
     def _get(self, stage: str, key: str, build: Callable[[], Record]) -> Record:

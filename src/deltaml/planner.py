@@ -5,6 +5,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from deltaml.shipped import ROOT
 from deltaml.study.loading import load_study
 
 _CHUNK_SECONDS = 70
+_PIECES_SECONDS = 600
 _MOST_THREADS = 16
 _TILES_A_JOB = 10
 
@@ -67,8 +69,8 @@ def estimate(plan: Plan) -> str:
     """What a run from an empty cache takes, in a sentence."""
     jobs = [job for named in plan.jobs.values() for job in named.values()]
     minutes = sum(job.demand.seconds for job in jobs) / 60
-    scratch = [job.demand.disk for job in plan.jobs.get("fits", {}).values()]
-    disk = sum(job.demand.disk for job in jobs) - sum(scratch) + max(scratch, default=0)
+    scratch = [job.demand.disk for rule in ("solves", "fits") for job in plan.jobs.get(rule, {}).values()]
+    disk = sum(job.demand.disk for job in jobs) - sum(scratch) + max(scratch, default=0) * plan.study.validation.folds
     time = f"{minutes / 60:,.1f} core-hours" if minutes > 120 else f"{minutes:.1f} core-minutes"
     memory = max(job.megabytes(1) for job in jobs) / 1000
     return f"From an empty cache: about {time}, {memory:.1f} GB of memory and {disk / 1e9:.2f} GB of disk"
@@ -84,7 +86,8 @@ def _check_room(levels: Levels) -> None:
     for name, (room, words) in limits.items():
 
         def too_large(size: int, name: str = name, room: float = room) -> bool:
-            return any(getattr(budget(MODELS[model], size, study.memory), name) > room for model in study.models)
+            share = room / study.validation.folds if name == "disk" else room  # folds run side by side
+            return any(getattr(budget(MODELS[model], size, study.memory), name) > share for model in study.models)
 
         if too_large(largest):
             most = bisect_left(range(2, largest), True, key=too_large) + 1
@@ -106,12 +109,13 @@ class _Planner:
         splits = add("splits", "splits", Job(needs, sizer.with_levels()), settings)
         kernels = [receipt for which in study.described * bool(study.sizes) for receipt in self.compared(*which)]
         stored = {model: sum(self.entries(model)) * MODELS[model].entry_bytes for model, _ in study.described}
-        demand = sizer.fits(list(study.sizes), tested // study.validation.folds, stored)
+        each = tested // study.validation.folds
+        demand = sizer.fits(list(study.sizes), each, stored, self.in_steps)
         threads = _MOST_THREADS if max(study.sizes, default=0) > 5000 else 1  # small folds do better side by side
-        fits = [
-            add("fits", f"fold{fold}", Job([splits, *kernels], demand, threads, {"fold": fold}), None)
-            for fold in range(study.validation.folds * bool(study.sizes))
-        ]
+        fits = []
+        for fold in range(study.validation.folds * bool(study.sizes)):
+            solved = self.solved(fold, [splits, *kernels], each, stored)
+            fits.append(add("fits", f"fold{fold}", Job(solved, demand, threads, {"fold": fold}), None))
         tables = add("tables", "tables", Job([splits, *fits], sizer.outputs(tested, 500)), study.unit)
         shown = [tables, add("figures", "figures", Job([tables], sizer.outputs(tested, 1000, levels=False)), None)]
         if study.screen:
@@ -124,6 +128,32 @@ class _Planner:
         job = Job(shown, sizer.outputs(0, 0), 1, {"provenance": self.provenance})
         report = add("report", "report", job, templates)
         add("publish", "publish", Job([*shown, report], sizer.plain()), None)
+
+    def in_steps(self, model: str, size: int) -> bool:
+        """Whether a fit has jobs of its own."""
+        return len(budget(MODELS[model], size, self.study.memory).pieces(size)) > 1
+
+    def solved(self, fold: int, needs: list[str], tested: int, stored: dict[str, int]) -> list[str]:
+        """`needs`, and the steps of a fold's large fits. One fit waits for another, so the disk holds one kernel."""
+        study = self.study
+        last: list[str] = []
+        for pair, model, size in product(range(len(study.pairs)), study.models, study.sizes):
+            if not self.in_steps(model, size):
+                continue
+            which = {"fold": fold, "pair": pair, "model": model, "size": size}
+            sketch, kernel, solve = self.sizer.steps(model, size, tested, stored[model])
+            pieces = range(len(budget(MODELS[model], size, study.memory).pieces(size)))
+            jobs = min(len(pieces), 2 + int(kernel.seconds / _PIECES_SECONDS))
+            start = self.sizer.with_levels().seconds + 2
+            for demand, shares in (
+                (sketch, [[]]),
+                (kernel, [list(pieces[job::jobs]) for job in range(jobs)]),
+                (solve, [None]),
+            ):
+                part = demand._replace(seconds=start + demand.seconds / len(shares))
+                steps = [Job(needs + last, part, _MOST_THREADS, which | {"pieces": share}) for share in shares]
+                last = [self.plan.add("solves", f"fold{fold}-{model}-{size}", step, None) for step in steps]
+        return needs + last
 
     def calculated(self, calculation: Calculation | None) -> list[str]:
         """A calculation's jobs, each about a minute of one core."""

@@ -3,12 +3,13 @@
 The constants come from the figures that jobs log (see docs/scale.md). Times are those of one core of that machine.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from deltaml.fits.budget import budget
+from deltaml.fits.budget import SIDE, budget
 from deltaml.levels.calculators import Calculation
 from deltaml.levels.values import Levels
 from deltaml.models import MODELS
@@ -19,6 +20,7 @@ _COMPILER = 130e6  # numba, compiling
 _WORKER = {"mopactools": 90e6, "tblite": 90e6, "pyscf": 1000e6}
 _ARRAYS = {"mopactools": (4, 4), "tblite": (144, 16)}  # bytes of a result for each atom, and for each pair of atoms
 _FLOPS = 50e9
+_STEPS, _READING = 400, 10e9  # of conjugate gradients, and the bytes that they read in a second
 
 
 class Demand(NamedTuple):
@@ -75,13 +77,30 @@ class Sizer:
         memory = held.memory + _COMPILER + 2 * self.described(model) + stored + largest * MODELS[model].entry_bytes
         return Demand(memory, held.seconds + 2 + entries * self.entry_seconds(model), stored)
 
-    def fits(self, sizes: list[int], tested: int, stored: dict[str, int]) -> Demand:
-        """One fold. `stored` are the bytes of each model's tiles."""
+    def steps(self, model: str, size: int, tested: int, stored: int) -> tuple[Demand, Demand, Demand]:
+        """An iterative fit's sketch, its whole kernel, and its solve. `stored` are the bytes of the model's tiles."""
+        plan, pace = budget(MODELS[model], size, self.study.memory), 0 if stored else self.entry_seconds(model)
+        factor, piece = 8 * size * plan.inducing, 2 * plan.tiles * SIDE**2
+        held = self.with_levels().memory + _COMPILER + (stored or self.described(model))
+        sketching = (6 * plan.tuned**3 + 2 * size * plan.inducing**2) / _FLOPS + size * plan.inducing * pace
+        return tuple(  # type: ignore[return-value]
+            Demand(held + max(memory, 0 if stored else self.described(model)), seconds, plan.disk)
+            for memory, seconds in (
+                (plan.memory, sketching),
+                (factor + 2 * piece, size**2 * (plan.inducing / _FLOPS + pace / 2)),
+                (factor + piece, size**2 * _STEPS / _READING + size * tested * pace),
+            )
+        )
+
+    def fits(
+        self, sizes: list[int], tested: int, stored: dict[str, int], elsewhere: Callable[[str, int], bool] | None = None
+    ) -> Demand:
+        """One fold, less the fits made `elsewhere`. `stored` are the bytes of each model's tiles."""
         held = self.with_levels()
         kept = sum(stored[model] or self.described(model) for model, _ in self.study.described)
         seconds, peak, disk = held.seconds + 2, 0.0, 0.0
         for model in self.study.models:
-            for size in sizes:
+            for size in (size for size in sizes if not (elsewhere and elsewhere(model, size))):
                 plan = budget(MODELS[model], size, self.study.memory)
                 flops = 6 * plan.tuned**3 + (size**2 * (plan.inducing + 1500) if plan.inducing else size**3 / 3)
                 entries = 0 if stored[model] else size * (size / 2 + tested)

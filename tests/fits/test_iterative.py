@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from support import edit_study, tables_of, write_study
 
-from deltaml import pipeline
-from deltaml.fits import exact, iterative, local
+from deltaml import hdf, pipeline
+from deltaml.fits import budget, exact, iterative, local
 from deltaml.fits.task import Rows, Task
 
 
@@ -14,6 +14,7 @@ def test_a_small_budget_switches_the_solver_and_keeps_the_predictions(tmp_path, 
     whole = tables_of(study)
     edit_study(study, memory="200 kB", cache="other")
     monkeypatch.setattr(exact, "SIDE", 70)
+    monkeypatch.setattr(budget, "SIDE", 70)
     monkeypatch.setattr(pipeline, "CHUNK", 90)
     monkeypatch.setattr(pipeline, "_MOST_STORED", 0)
     small = tables_of(study)
@@ -46,7 +47,11 @@ def test_an_indefinite_kernel_gets_more_noise_and_says_so(tmp_path, iteratively)
     def blocks(a, b):
         return matrix[np.ix_(a, b)][None]
 
-    arguments = given, blocks, task
-    prior, weights = iterative.solve(*arguments, 20, tmp_path) if iteratively else exact.solve(*arguments)[:2]
+    if iteratively:
+        sketch = iterative.sketch_of(given, blocks, rows, 20)
+        hdf.write(tmp_path / "piece.h5", iterative.correlations(given, blocks, rows, sketch, [(0, 0)]))
+        prior, weights = iterative.solve(given, task, sketch, [hdf.read(tmp_path / "piece.h5")])
+    else:
+        prior, weights = exact.solve(given, blocks, task)[:2]
     assert prior.noise == pytest.approx(0.08)
     np.testing.assert_allclose(matrix @ weights + 0.08 * weights, task.labels, atol=0.05)

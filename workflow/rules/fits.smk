@@ -15,6 +15,22 @@ rule splits:
         "../../scripts/splits.py"
 
 
+rule solves:
+    """One step of a fit too large for memory: its sketch, some pieces of its kernel, or its solve."""
+    input:
+        needs("solves"),
+    output:
+        plan.receipt("solves"),
+    log:
+        plan.log("solves"),
+    threads: cores("solves")
+    resources:
+        mem_mb=memory("solves"),
+        runtime=minutes("solves"),
+    script:
+        "../../scripts/solves.py"
+
+
 rule fits:
     """Every fit of one outer fold."""
     input:

@@ -33,6 +33,12 @@ def covariance(prior: Prior, blocks: Blocks, a: Rows, b: Rows) -> np.ndarray:
     return prior.covariance(blocks(a.places, b.places), a, b)
 
 
+def own_variances(prior: Prior, blocks: Blocks, rows: Rows) -> np.ndarray:
+    """The diagonal of K."""
+    runs = [rows.take(slice(start, start + 128)) for start in range(0, len(rows.places), 128)]
+    return np.concatenate([[], *(covariance(prior, blocks, some, some).diagonal() for some in runs)])
+
+
 def lower_covariance(prior: Prior, blocks: Blocks, rows: Rows) -> np.ndarray:
     """K in Fortran order. Only its lower triangle is meant."""
     out = np.zeros((len(rows.places), len(rows.places)))

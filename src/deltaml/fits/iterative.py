@@ -1,25 +1,24 @@
 """α = (K + λI)⁻¹ y for training sets whose kernel does not fit in memory, by preconditioned conjugate gradients.
 
 K = U Uᵀ + S C S. U is the Nyström factor from a few inducing molecules, held in memory. What it leaves has the
-standard deviations S and the correlations C, which are computed once and kept in a scratch file as 16-bit integers.
+standard deviations S and the correlations C, which are computed once and kept on disk as 16-bit integers.
 U Uᵀ + S² + λI preconditions the whole, so the inducing molecules mainly decide the number of steps. To cover the
 rounding, each molecule's noise is raised by 6·10⁻⁵ √N S², which is 2% of S² at 100,000 molecules.
 """
 
-import os
-from collections.abc import Callable
-from itertools import combinations_with_replacement
-from pathlib import Path
-from tempfile import TemporaryFile
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numba import njit
 from scipy.linalg import LinAlgError, cho_solve, eigh
 from scipy.sparse.linalg import LinearOperator, cg
 
+from deltaml import hdf
 from deltaml.errors import Refusal
-from deltaml.fits.exact import cholesky, covariance, definite, spans
+from deltaml.fits.exact import cholesky, covariance, definite, own_variances, spans
 from deltaml.fits.task import Prior, Rows, Task
+from deltaml.hdf import Record
 from deltaml.kernels.blocks import Blocks
 from deltaml.threads import granted, spread
 
@@ -27,59 +26,54 @@ _WHOLE = 32767
 _ROUNDING = 2 / _WHOLE  # times √N, thrice the norm of C's rounding errors: added to its diagonal, it keeps C positive
 _TOLERANCE = 3e-3  # of the residual, against what the inducing molecules leave of the labels
 _MOST_STEPS = 3000
-_STRIP = 128  # rows of a tile that are read at a time
 
 
-def solve(prior: Prior, blocks: Blocks, task: Task, inducing: int, scratch: Path) -> tuple[Prior, np.ndarray]:
-    """The prior as used and α, with about `inducing` such molecules. It writes N² bytes in the folder `scratch`."""
-    count, parts = len(task.labels), spans(len(task.labels))
-    rows = [task.train.take(span) for span in parts]
-    centres = task.train.take(_inducing(task.train, inducing))
+def sketch_of(prior: Prior, blocks: Blocks, rows: Rows, inducing: int) -> Record:
+    """The `deviations` S and the `factor` S⁻¹U, from about `inducing` molecules."""
+    centres, count = rows.take(_inducing(rows, inducing)), len(rows.places)
     values, axes = eigh(covariance(prior, blocks, centres, centres))
     kept = values > max(prior.noise, 1e-12 * values[-1])
-    whitening = axes[:, kept] / np.sqrt(values[kept])
-    factor, deviations = np.empty((count, kept.sum())), np.empty(count)
-    for span, some in zip(parts, rows, strict=True):
-        factor[span] = covariance(prior, blocks, some, centres) @ whitening
+    whitening, factor = axes[:, kept] / np.sqrt(values[kept]), np.empty((count, kept.sum()))
+    for span in spans(count):
+        factor[span] = covariance(prior, blocks, rows.take(span), centres) @ whitening
+    left = own_variances(prior, blocks, rows) - np.einsum("ij,ij->i", factor, factor)
+    deviations = np.sqrt(left.clip(0) + prior.noise)
+    factor /= deviations[:, None]
+    return {"factor": factor, "deviations": deviations}
 
-    scratch.mkdir(parents=True, exist_ok=True)
-    with TemporaryFile(dir=scratch) as file:
-        strips = []
-        for i, j in sorted(combinations_with_replacement(range(len(parts)), 2), key=lambda pair: pair[1] - pair[0]):
-            left = covariance(prior, blocks, rows[i], rows[j])
-            left -= factor[parts[i]] @ factor[parts[j]].T
-            if i == j:
-                deviations[parts[i]] = np.sqrt(left.diagonal().clip(0) + prior.noise)
-                left /= 2  # each tile also acts as its own transpose
-            whole = _quantised(left, deviations[parts[i]], deviations[parts[j]])
-            for start in range(0, len(whole), _STRIP):
-                strips.append(
-                    (file.tell(), parts[i].start + start, parts[j].start, whole[start : start + _STRIP].shape)
-                )
-                file.write(whole[start : start + _STRIP].data)
-        file.flush()
 
-        def correlated(vector: np.ndarray) -> np.ndarray:
-            single = vector.astype(np.float32)
+def correlations(prior: Prior, blocks: Blocks, rows: Rows, sketch: Record, tiles: Sequence[tuple[int, int]]) -> Record:
+    """These tiles of C, each named by its first row and column."""
+    parts, factor, deviations, out = spans(len(rows.places)), sketch["factor"], sketch["deviations"], {}
+    for i, j in tiles:
+        a, b = parts[i], parts[j]
+        some = rows.take(a)
+        whole = covariance(prior, blocks, some, some if i == j else rows.take(b))
+        share = _WHOLE / 2 if i == j else _WHOLE  # each tile also acts as its own transpose
+        out[f"{a.start} {b.start}"] = _quantised(whole, factor[a] @ factor[b].T, deviations[a], deviations[b], share)
+    return out
 
-            def share(first: int) -> np.ndarray:
-                out = np.zeros(count)
-                for place, row, column, shape in strips[first :: granted()]:
-                    strip = np.empty(shape, np.int16)
-                    os.preadv(file.fileno(), [strip.data], place)
-                    _both_ways(strip, single[row:], single[column:], out[row:], out[column:])
-                return out
 
-            return np.sum(spread(share, range(granted())), axis=0) / _WHOLE
+def solve(prior: Prior, task: Task, sketch: Record, pieces: Sequence[Record]) -> tuple[Prior, np.ndarray]:
+    """The prior as used, and α. The `pieces` hold every tile of C, and only one is in memory at a time."""
+    count, deviations = len(task.labels), sketch["deviations"]
+    scaled = (task.labels - prior.mean(task.train)) / deviations
 
-        factor /= deviations[:, None]
-        scaled = (task.labels - prior.mean(task.train)) / deviations
+    def add(tiles: list[tuple[str, np.ndarray]], vector: np.ndarray, first: int) -> np.ndarray:
+        out = np.zeros(count)
+        for name, tile in tiles[first :: granted()]:
+            row, column = map(int, name.split())
+            _both_ways(tile, vector[row:], vector[column:], out[row:], out[column:])
+        return out
 
-        def weights(noise: float) -> np.ndarray:
-            diagonal = noise / deviations**2 + _ROUNDING * np.sqrt(count)
-            return _converged(factor, lambda vector: correlated(vector) + diagonal * vector, scaled) / deviations
+    def rest(noise: float, vector: np.ndarray) -> np.ndarray:
+        out = (noise / deviations**2 + _ROUNDING * np.sqrt(count)) * vector
+        for piece in pieces:
+            out += sum(spread(partial(add, list(piece.items()), vector.astype(np.float32)), range(granted()))) / _WHOLE
+            hdf.release(piece)
+        return out
 
-        return definite(prior, weights)
+    return definite(prior, lambda noise: _converged(sketch["factor"], partial(rest, noise), scaled) / deviations)
 
 
 def _inducing(rows: Rows, count: int) -> np.ndarray:
@@ -90,7 +84,7 @@ def _inducing(rows: Rows, count: int) -> np.ndarray:
 
 
 def _converged(factor: np.ndarray, rest: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
-    """Solve (U Uᵀ + rest) x = values, where `rest` has about ones on its diagonal. Indefinite, it raises LinAlgError."""
+    """Solve (U Uᵀ + rest) x = values, where `rest` has about ones on its diagonal, or raise LinAlgError."""
     small = cholesky((factor.T @ factor).T, 1.0)
 
     def eased(vector: np.ndarray) -> np.ndarray:
@@ -113,11 +107,11 @@ def _converged(factor: np.ndarray, rest: Callable[[np.ndarray], np.ndarray], val
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _quantised(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    out, scales = np.empty(matrix.shape, np.int16), _WHOLE / columns
+def _quantised(whole: np.ndarray, known: np.ndarray, rows: np.ndarray, columns: np.ndarray, most: float) -> np.ndarray:
+    out, scales = np.empty(whole.shape, np.int16), 1 / columns
     for i in range(len(rows)):
         for j in range(len(columns)):
-            out[i, j] = np.rint(min(max(matrix[i, j] * scales[j] / rows[i], -_WHOLE), _WHOLE))
+            out[i, j] = np.rint(most * min(max(whole[i, j] * scales[j] / rows[i] - known[i, j], -1), 1))
     return out
 
 

@@ -1,0 +1,14 @@
+"""Take one step of a fit that is too large for memory."""
+
+from typing import Any
+
+from deltaml.jobs import running
+
+
+def main(snakemake: Any) -> None:
+    with running(snakemake) as job:
+        job.pipeline.solve_step(**job.arguments)
+
+
+if __name__ == "__main__":
+    main(globals()["snakemake"])
