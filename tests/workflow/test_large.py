@@ -11,7 +11,7 @@ baselines: [none]
 models: [paper]
 sizes: [1100]
 validation: {holdout: 100, inner: 2}
-memory: 10 MB
+memory: 9 MB
 """
 
 
