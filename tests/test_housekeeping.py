@@ -3,10 +3,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support import write_study
 
 from deltaml import hdf
 from deltaml.errors import Refusal
-from deltaml.housekeeping import enrol, tidy
+from deltaml.housekeeping import enrol, tidy, using
+from deltaml.prediction.commands import train
+from deltaml.prediction.training import chosen_study
 from deltaml.receipts import write_receipt
 
 FILES = ("fits/a", "fits/b", "fits/old", "kernels/old-tile", "levels/pm7/used", "levels/pm7/idle", "downloads/set")
@@ -75,3 +78,31 @@ def test_nothing_is_removed_in_doubt(cache, tmp_path):
     with pytest.raises(Refusal, match="is damaged"):
         tidy(cache, prune=True)
     assert len(held(cache)) == len(FILES)
+
+
+def test_training_keeps_its_files_until_the_study_file_goes(tmp_path):
+    path, root = write_study(tmp_path, 20, sizes=[]), tmp_path / "results/.cache"
+    train(chosen_study(path), path, tmp_path / "model.h5")
+    files = held(root)
+    assert "study.yaml: train paper for high from low\n" in tidy(root, prune=True)
+    assert held(root) == files != set()
+    path.unlink()
+    tidy(root, prune=True)
+    assert not held(root)
+
+
+def test_a_command_keeps_new_files_while_it_runs_and_earlier_ones_if_it_fails(cache, tmp_path):
+    path = tmp_path / "study.yaml"
+    path.touch()
+    with using(cache, path, "train") as used:
+        hdf.write(cache / "fits/new.h5", {})
+        assert "train (running or unfinished)" in tidy(cache, prune=True)
+        used.add(cache / "fits/new.h5")
+    with pytest.raises(KeyboardInterrupt), using(cache, path, "train"):
+        raise KeyboardInterrupt
+    assert "unfinished" not in tidy(cache, prune=True)
+    assert "new" in held(cache)
+    with using(cache, path, "train"):
+        pass
+    tidy(cache, prune=True)
+    assert "new" not in held(cache)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deltaml.errors import Refusal
+from deltaml.home import replace_unwritable_home
 
 if TYPE_CHECKING:
     from deltaml.prediction.commands import Request
@@ -26,6 +27,8 @@ def main() -> None:
     if getattr(options, "threads", None):  # before NumPy loads
         os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(options.threads)))
     try:
+        if options.action is not _run:  # a run does so once Snakemake has found the user's profiles
+            replace_unwritable_home()
         options.action(options)
     except (Refusal, OSError) as error:
         sys.exit(f"deltaml: {error}")

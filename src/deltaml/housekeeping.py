@@ -1,6 +1,7 @@
 """Who uses a cache, what it holds, and the removal of what nobody uses.
 
 Each run leaves a note in the cache's `users/` that leads to its study's receipts, and receipts name cache files.
+A command that works without Snakemake names its files in the note itself.
 """
 
 import json
@@ -8,9 +9,10 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from deltaml import hdf, temporary
 from deltaml.cache import digest
@@ -23,35 +25,44 @@ _CLOCK_SLACK = 2  # seconds by which a file's time stamp may precede its writing
 
 @dataclass(frozen=True)
 class _User:
-    """A study's results `folder`, the `receipts` of its latest version, and the time `since` which it has worked."""
+    """A study or command, the names of its `files`, and the time `since` which it has worked.
 
-    folder: Path
-    receipts: list[Path]
+    Until it has `finished`, it may yet take up the files of its earlier versions, so they are among its own.
+    """
+
+    name: str
+    files: set[str]
+    finished: bool
     since: float
-
-    @property
-    def finished(self) -> bool:
-        return all(read_receipt(receipt) is not None for receipt in self.receipts)
-
-    def names(self) -> set[str]:
-        """Its files. Until it has finished, it may yet take up those of its earlier versions."""
-        receipts = self.receipts if self.finished else self.folder.glob("work/*/*.json")
-        return {Path(name).name for receipt in receipts for name in read_receipt(receipt) or ()}
 
 
 def enrol(root: Path, folder: Path, receipts: Sequence[str]) -> None:
     """Note that the study in `folder`, whose jobs write these `receipts`, uses the cache at `root`."""
-    place = folder.resolve()
-    note = root / "users" / f"{digest(place)}.json"
-    since = time.time() - _CLOCK_SLACK
-    with suppress(Refusal):
-        since = min([since, *(user.since for user in _users_in(note) if not user.finished)])
-    content = {
-        "folders": [str(place), os.path.relpath(place, root.resolve())],  # the second survives a move of both
-        "receipts": [os.path.relpath(receipt, folder) for receipt in receipts],
-        "since": since,
-    }
-    hdf.replace(note, json.dumps(content, indent=1).encode())
+    note = root / "users" / f"{digest(folder.resolve())}.json"
+    _write(note, folder, receipts=[os.path.relpath(receipt, folder) for receipt in receipts])
+
+
+@contextmanager
+def using(root: Path, study_file: Path, command: str) -> Iterator[set[Path]]:
+    """Note that a `command` uses the cache during the block, and afterwards the files that the block adds to the set.
+
+    They stay in use while the `study_file` exists. A cache that cannot be written to gets no note.
+    """
+    note = root / "users" / f"{digest(study_file.resolve(), command)}.json"
+    earlier = {name for user in _earlier(note) for name in user.files}
+    used: set[Path] = set()
+
+    def write(finished: bool) -> None:
+        files = sorted(earlier | {path.name for path in used})
+        with suppress(OSError):
+            _write(note, study_file, command=command, files=files, finished=finished)
+
+    write(False)
+    try:
+        yield used
+        earlier.clear()
+    finally:
+        write(True)
 
 
 def tidy(root: Path, *, prune: bool = False, levels: bool = False) -> str:
@@ -63,11 +74,11 @@ def tidy(root: Path, *, prune: bool = False, levels: bool = False) -> str:
     if levels and not prune:
         raise Refusal("--levels goes with --prune")
     held = _files(root)  # before the users, so that a run which starts meanwhile loses nothing that it writes
-    users = {user.folder: user for note in sorted(root.glob("users/*.json")) for user in _users_in(note)}
+    users = {user.name: user for note in sorted(root.glob("users/*.json")) for user in _users_in(note)}
     if prune and not (root / "users").is_dir():
         raise Refusal(f"{root}: no study has recorded its use of this cache. Run your studies again first")
     unfinished = [user for user in users.values() if not user.finished]
-    used = set().union(*(user.names() for user in users.values()))
+    used = set().union(*(user.files for user in users.values()))
     since = min((user.since for user in unfinished), default=float("inf"))
     removable = (*_REBUILT, "levels") if levels else _REBUILT
 
@@ -88,7 +99,7 @@ def tidy(root: Path, *, prune: bool = False, levels: bool = False) -> str:
     width = max(len(row[0]) for row in rows)
     lines = [f"{stage:<{width}}  {count:>7}  {size:>9}  {idle:>9}" for stage, count, size, idle in rows]
     lines.append("Used by:" if users else "No study uses it.")
-    lines += [f"  {user.folder}{' (running or unfinished)' * (user in unfinished)}" for user in users.values()]
+    lines += [f"  {user.name}{' (running or unfinished)' * (user in unfinished)}" for user in users.values()]
     if unfinished:
         lines.append("All that was written since an unfinished study began counts as used.")
     if prune:
@@ -98,14 +109,37 @@ def tidy(root: Path, *, prune: bool = False, levels: bool = False) -> str:
     return "\n".join(lines)
 
 
+def _write(note: Path, owner: Path, **content: Any) -> None:
+    place = owner.resolve()
+    since = min([time.time() - _CLOCK_SLACK, *(user.since for user in _earlier(note) if not user.finished)])
+    places = [str(place), os.path.relpath(place, note.parents[1].resolve())]  # the second survives a move of both
+    hdf.replace(note, json.dumps({"folders": places, "since": since, **content}, indent=1).encode())
+
+
+def _earlier(note: Path) -> list[_User]:
+    try:
+        return list(_users_in(note))
+    except Refusal:
+        return []
+
+
 def _users_in(note: Path) -> Iterator[_User]:
-    """The study that a note leads to, unless its results have been deleted. A copied project gives two."""
+    """Whom a note leads to, unless the results or the study file have been deleted. A copied project gives two."""
     try:
         content = json.loads(note.read_bytes())
-        for folder in {(note.parents[1] / name).resolve() for name in content["folders"]}:
+        since = float(content["since"])
+        for place in {(note.parents[1] / name).resolve() for name in content["folders"]}:
             with suppress(FileNotFoundError, NotADirectoryError):
-                next((folder / "work").iterdir(), None)
-                yield _User(folder, [folder / name for name in content["receipts"]], float(content["since"]))
+                if "command" in content:
+                    place.stat()
+                    yield _User(f"{place}: {content['command']}", set(content["files"]), content["finished"], since)
+                    continue
+                next((place / "work").iterdir(), None)
+                receipts = [read_receipt(place / name) for name in content["receipts"]]
+                if not (finished := None not in receipts):
+                    receipts = [read_receipt(receipt) for receipt in place.glob("work/*/*.json")]
+                files = {Path(name).name for receipt in receipts for name in receipt or ()}
+                yield _User(str(place), files, finished, since)
     except (ValueError, LookupError, TypeError):
         raise Refusal(f"{note} is damaged. Run its study again, or delete the file") from None
     except OSError as error:

@@ -11,6 +11,7 @@ from typing import Any
 from deltaml import temporary
 from deltaml.errors import Refusal
 from deltaml.hdf import DISK_FULL
+from deltaml.home import replace_unwritable_home
 from deltaml.housekeeping import enrol
 from deltaml.plan import PLAN_VARIABLE, Plan, current
 from deltaml.planner import prepare
@@ -52,7 +53,7 @@ def plan_for(workflow: Any) -> tuple[Plan, bool]:
 
     logging.raiseExceptions = False  # on a full disk, each lost line of a log would print a traceback
     snakemake_log.addFilter(_shorten_full_disk)
-    _replace_unwritable_home()  # here, since a compute node may see the home folder otherwise than the login node
+    replace_unwritable_home()  # here, since a compute node may see the home folder otherwise than the login node
     files = workflow.overwrite_configfiles or [ROOT / "config/config.yaml"]
     try:
         if PLAN_VARIABLE in os.environ:
@@ -98,15 +99,6 @@ def _with_shipped_profile(flags: Sequence[str]) -> list[str]:
         if words[place - 1 : place + 1] == ["--profile", "slurm"] and not get_profile_dir("slurm"):
             words[place] = str(ROOT / "workflow/profiles/slurm")
     return words
-
-
-def _replace_unwritable_home() -> None:
-    """Give jobs another place for numba's compiled code and matplotlib's files, where the usual ones are closed."""
-    for variable, name in (("XDG_CACHE_HOME", ".cache"), ("XDG_CONFIG_HOME", ".config")):
-        folder = Path(os.environ.get(variable) or Path(os.path.expanduser("~"), name))  # noqa: PTH111
-        nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))  # noqa: PTH110
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            os.environ[variable] = str(Path(".snakemake/home", name).absolute())
 
 
 def _overrides(entries: Sequence[str] | None) -> dict[str, Any]:

@@ -90,4 +90,5 @@ def test_neither_the_install_nor_the_home_folder_need_be_writable(tmp_path, monk
     small_study(tmp_path, levels=LEVELS | {"pm7": LEVELS["low"]})
     assert "MPLCONFIGDIR" not in command(tmp_path, "run", "study.yaml").stderr
     assert list((tmp_path / ".snakemake").rglob("*.nbi"))
+    command(tmp_path, "train", "study.yaml", "-o", "model.h5")
     assert set(package.rglob("*")) == installed

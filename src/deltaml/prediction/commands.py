@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.inputs import input_files, inputs_key
+from deltaml.inputs import input_files
 from deltaml.molecules.sources import files
-from deltaml.pipeline import Pipeline, usable
+from deltaml.pipeline import usable
 from deltaml.prediction.differences import Difference, differences
 from deltaml.prediction.file import load, save
 from deltaml.prediction.output import Tally, csv_writer, destination, progress, say
@@ -22,7 +22,7 @@ from deltaml.prediction.reactions import read_reactions, terms_of
 from deltaml.prediction.route import check_route, measure_route
 from deltaml.prediction.table import Table
 from deltaml.prediction.trained import stretch
-from deltaml.prediction.training import train_all
+from deltaml.prediction.training import enrolled, train_all
 from deltaml.study.schema import Study
 from deltaml.units import ENERGY
 
@@ -45,10 +45,11 @@ def train(study: Study, study_file: Path, output: Path, *, smiles: bool = False)
     path = destination(output, [study_file, *input_files(study)])
     if smiles:
         check_route(study)
-    pipeline = Pipeline(study, inputs_key(study))
-    usable(pipeline.levels)
-    say(pipeline.levels.summary(10).removesuffix(", in tables/dropped.csv"))
-    trained, pair = train_all(pipeline), study.pairs[0]
+    pair = study.pairs[0]
+    with enrolled(study, study_file, f"train {study.models[0]} for {pair.target} from {pair.label}") as pipeline:
+        usable(pipeline.levels)
+        say(pipeline.levels.summary(10).removesuffix(", in tables/dropped.csv"))
+        trained = train_all(pipeline)
     say(f"Trained {study.models[0]} for {pair.target} from {pair.label}, with geometry {study.geometry}")
     validated = trained.notes["validated"]
     say(f"Validated error, leaving out one {validated['grouping']} group at a time: {_errors(validated, study)}")

@@ -12,11 +12,11 @@ from scipy.linalg import blas
 
 from deltaml.errors import Refusal
 from deltaml.fits.budget import budget
-from deltaml.fits.exact import predict, root_of, solve, validated
+from deltaml.fits.exact import covariance, predict, root_of, solve, validated
 from deltaml.fits.learning import Learned, learn
 from deltaml.fits.task import Prior, Rows, Task
 from deltaml.hdf import Record
-from deltaml.kernels.blocks import Blocks, computed
+from deltaml.kernels.blocks import computed
 from deltaml.levels.calculators import Electronic
 from deltaml.models import MODELS, Model
 from deltaml.molecules.molecule import Molecule
@@ -89,9 +89,10 @@ class Trained:
             return f"no training molecule has {', '.join(chemical_symbols[number] for number in unseen)}"
         if (molecule.charge, molecule.multiplicity) not in self._seen_states:
             return f"no training molecule has charge {molecule.charge} with multiplicity {molecule.multiplicity}"
-        counts = np.sum(molecule.numbers[:, None] == self.elements, axis=0)
-        if self.task.elementwise and np.abs(counts @ self.prior.known - counts).max() >= 1e-6:
-            return "the training formulas do not determine its elements' offsets"
+        if self.task.elementwise:
+            counts = np.sum(molecule.numbers[:, None] == self.elements, axis=0)
+            if np.isnan(self.prior.mean(self.task.train.take(slice(1))._replace(counts=counts[None]))[0]):
+                return "the training formulas do not determine its elements' offsets"
         return ""
 
     def assess(self, molecules: list[Molecule], baselines: np.ndarray, electronic: Electronic) -> Assessed:
@@ -113,7 +114,7 @@ class Trained:
     def covariance(self, found: Assessed, chosen: np.ndarray) -> np.ndarray:
         """The covariance of the errors of some assessed molecules, in the scale of their `deviations`."""
         rows, loads = found.rows.take(chosen), found.loads[chosen]
-        out = self.prior.covariance(computed(self.model, found.descriptors)(chosen, chosen), rows, rows)
+        out = covariance(self.prior, computed(self.model, found.descriptors), rows, rows)
         out -= loads @ loads.T
         out[np.diag_indices(len(out))] = found.deviations[chosen] ** 2
         return out
@@ -160,7 +161,7 @@ def train(pipeline: Pipeline, pair: Pair, model: str, size: int | None = None) -
         misses, variances = validated(prior, root, weights, task)
     else:
         del factor
-        root, misses, variances = _held_out(prior, blocks, task, learned)
+        root, misses, variances = _held_out(prior, MODELS[model], descriptors, task, learned)
     if not len(misses):
         raise Refusal("no molecule's elements' offsets follow from the other molecules, so no error can be measured")
     return Trained(
@@ -179,13 +180,13 @@ def train(pipeline: Pipeline, pair: Pair, model: str, size: int | None = None) -
 
 
 def _held_out(
-    prior: Prior, blocks: Blocks, task: Task, learned: Callable[[Task], Learned]
+    prior: Prior, model: Model, descriptors: Record, task: Task, learned: Callable[[Task], Learned]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For a set too large for one L⁻¹: that of its first molecules, and the errors of a second fit without its last.
 
     Deviations from the first molecules alone are too wide, and the calibration on those errors takes that out.
     """
-    count = len(task.labels)
+    count, blocks = len(task.labels), computed(model, descriptors)
     first = task.train.take(slice(min(_PARTLY_ROOTED, count // 2)))
     fresh = np.flatnonzero(~np.isin(task.groups, task.groups[: len(first.places)]))
     if len(fresh):
@@ -197,10 +198,10 @@ def _held_out(
     misses = test.labels - predict(other, blocks, rest.train, weights, test.train)
     root = root_of(solve(prior, blocks, task.take(first.places)).factor)
     rows, misses = test.train.take(np.isfinite(misses)), misses[np.isfinite(misses)]
-    loads = prior.covariance(blocks(rows.places, first.places), rows, first) @ root.T
-    own = [
-        prior.covariance(blocks(one.places, one.places), one, one)[0, 0] for one in map(rows.take, np.c_[: len(misses)])
-    ]
+    loads = covariance(prior, blocks, rows, first) @ root.T
+    own = prior.variance(
+        model.stage("kernels").diagonal(model.stage("descriptors").take(descriptors, rows.places)), rows
+    )
     return root, misses, (own - np.sum(loads**2, axis=1)).clip(0) + prior.noise
 
 

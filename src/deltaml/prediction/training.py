@@ -1,11 +1,15 @@
 """From a study to one trained model: choosing its target, baseline and model, and training on every label."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from deltaml.errors import Refusal
+from deltaml.housekeeping import using
+from deltaml.inputs import inputs_key
 from deltaml.pipeline import Pipeline
 from deltaml.prediction.runs import releases
 from deltaml.prediction.trained import Trained, train
@@ -32,6 +36,18 @@ def chosen_study(path: Path, target: str | None = None, baseline: str | None = N
     study = load_study(path, choice | {"explore": None})
     needed = {name: level for name, level in study.levels.items() if name in (target, *study.baselines[0])}
     return changed(study, levels=needed, sizes=[])
+
+
+@contextmanager
+def enrolled(study: Study, study_file: Path, command: str) -> Iterator[Pipeline]:
+    """The study's pipeline for a `command`. Pruning the cache spares the files that the block uses."""
+    key = inputs_key(study)
+    with using(study.cache, study_file, command) as used:
+        pipeline = Pipeline(study, key)
+        try:
+            yield pipeline
+        finally:
+            used |= pipeline.cache.used
 
 
 def train_all(pipeline: Pipeline) -> Trained:
