@@ -161,8 +161,9 @@ def levels(options: argparse.Namespace) -> None:
 
 
 def search(options: argparse.Namespace) -> None:
-    for baselines in ([["pm7", "gfn2"]], ["none"]):
-        pipeline = isomers(options, None, baselines=baselines, explore={"search": {"evaluations": 150}})
+    for baselines in ([["pm7", "gfn2"]], ["pm7"], ["gfn2"], ["none"]):
+        levels = {name: level for name, level in _COMPUTED.items() if name in str(baselines)}
+        pipeline = isomers(options, None, levels=levels, baselines=baselines, explore={"search": {"evaluations": 150}})
         for seed in range(5):
             explorer = Explorer(pipeline)
             explorer.seed = seed

@@ -76,3 +76,8 @@ def test_the_search_beats_chance_and_reads_only_what_it_paid_for():
     hidden = np.where(np.isin(np.arange(2000), order), values, -1e9)
     assert evolve(points, hidden, None, judge, 40, 0).tolist() == order.tolist()
     assert sorted(evolve(points[:12], values[:12], values[:12], judge, 40, 0)) == list(range(12))
+
+
+def test_the_best_hints_found_the_search_and_always_reach_the_judge():
+    points, hints = np.random.default_rng(0).normal(size=(5000, 4)), np.arange(5000.0)
+    assert evolve(points, hints, hints, lambda known, candidates: hints[candidates], 30, 0).tolist() == list(range(30))

@@ -10,7 +10,7 @@ from deltaml.explore.clusters import find_clusters, pddp
 from deltaml.explore.graphs import joined, laplacian, misfit, neighbour_graph
 from deltaml.explore.lanczos import Neighbours, lanczos_basis
 from deltaml.explore.trace import maximise_ratio, minimise_trace
-from deltaml.explore.vectors import reduced
+from deltaml.explore.vectors import distinct, reduced
 from deltaml.study.explore import CLUSTERINGS, MAPS
 
 ROLL, ALONG = datasets.make_swiss_roll(1200, random_state=0)
@@ -42,7 +42,7 @@ def test_eigenmaps_and_lle_agree_with_scikit_learn():
 
 
 @pytest.mark.parametrize("anchors", [5000, 900])
-@pytest.mark.parametrize("method", ["eigenmaps", "lle"])
+@pytest.mark.parametrize("method", ["eigenmaps", "lle", "kernel_lpp", "kernel_onpp"])
 def test_the_roll_is_unrolled(method, anchors, monkeypatch):
     monkeypatch.setattr(maps, "ANCHORS", anchors)
     assert abs(spearmanr(maps.draw_map(ROLL, method, 8)["coordinates"][:, 0], ALONG)[0]) > 0.98
@@ -75,6 +75,25 @@ def test_duplicates_share_a_place_in_a_graph_of_pieces(method):
     assert (found["coordinates"].reshape(15, -1, 2) == found["coordinates"][:120]).all()
     if method != "onpp":
         assert metrics.silhouette_score(found["coordinates"][:120], BLOB) > 0.7
+
+
+def test_copies_that_differ_by_rounding_count_once_and_a_fine_scan_stays_a_scan():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(200, 50)) / 7
+    unique, places = distinct(np.tile(points, (3, 1)) + rng.normal(size=(600, 50)) * 1e-6)
+    assert places.tolist() == list(range(200)) * 3
+    scan = np.linspace(0, 0.1, 2001)[:, None]
+    unique, places = distinct(scan)
+    assert np.abs(unique[places] - scan).max() < 3e-4
+
+
+def test_lle_does_not_shrink_groups_that_only_others_point_to():
+    rng = np.random.default_rng(0)
+    corners = np.array([(0, 0), (10, 0), (5, 9)])
+    points = np.vstack([*(corner + rng.normal(size=(20, 2)) for corner in corners), (5, 0), (2.5, 4.5), (7.5, 4.5)])
+    found = maps.draw_map(points, "lle", 6)
+    assert found["pieces"] == 1
+    assert subspace_angles(found["coordinates"], points - points.mean(axis=0)).max() < 0.1
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5])

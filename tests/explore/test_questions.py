@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,22 @@ def test_a_wrong_label_is_the_first_suspect(tmp_path):
     first = ask(study, "suspects")["suspects"].iloc[0]
     assert first["id"] == small_molecules(60)[30].id
     assert first["residual"] == pytest.approx(40 / 23.06, rel=0.2)
+
+
+def test_a_label_never_sets_its_own_elements_offset(tmp_path):
+    levels = {name: {"table": "energies.csv", "column": name, "kind": "total"} for name in ("low", "high")}
+    study = write_study(tmp_path, explore={"search": {"evaluations": 10}}, levels=levels, sizes=[])
+    molecules = [*small_molecules(40), g2("SH2"), replace(g2("SH2"), id="copy"), g2("CH3Cl"), g2("PH3")]
+    write_xyz(tmp_path / "molecules.xyz", molecules)
+    low = np.array([-313.75 * np.sum(molecule.numbers**2.4) for molecule in molecules])
+    high = low + np.append(np.sin(np.arange(40)) / 100, [40, 0, 0, np.nan])
+    table = pd.DataFrame({"id": [molecule.id for molecule in molecules], "low": low, "high": high})
+    table.to_csv(tmp_path / "energies.csv", index=False)
+    found = ask(study, "suspects")
+    assert found["suspects"].set_index("id")["residual"]["SH2"] == pytest.approx(40, abs=1)
+    assert len(found["suspects"]) == 42
+    assert "`CH3Cl`" in found["suspects_notes"]["note"][0]
+    assert ask(study, "search")["search_next"].empty
 
 
 def test_errors_by_cluster_add_up_to_the_learning_curve(tmp_path):

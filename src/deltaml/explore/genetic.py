@@ -13,22 +13,31 @@ BATCH = 5
 _PARENTS = 20
 _BROOD = 200
 _NEWCOMERS = 100
+_TIPS = 50
 _MUTATION = 0.5  # in standard deviations of each coordinate
 
 
 def generation(
-    points: np.ndarray, known: np.ndarray, values: np.ndarray, free: np.ndarray, judge: Judge, rng: np.random.Generator
+    points: np.ndarray,
+    hints: np.ndarray | None,
+    known: np.ndarray,
+    values: np.ndarray,
+    free: np.ndarray,
+    judge: Judge,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `free` molecules to evaluate next, given the `values` of the `known` ones, and the judge's guesses.
 
     A child takes each coordinate from one of two good parents, mutates, and becomes the nearest free molecule. Random
-    newcomers join the children, and the judge picks among all.
+    newcomers and those with the lowest `hints` join the children, and the judge picks among all.
     """
     parents = known[np.argsort(values, kind="stable")[:_PARENTS]]
     mothers, fathers = points[parents[rng.integers(len(parents), size=(2, 2, _BROOD)).min(axis=0)]]
     children = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
     children += _MUTATION * points.std(axis=0) * rng.normal(size=children.shape)
     brood = np.union1d(free[pairwise_distances_argmin(children, points[free])], rng.permutation(free)[:_NEWCOMERS])
+    if hints is not None:
+        brood = np.union1d(brood, free[np.argsort(hints[free], kind="stable")[:_TIPS]])
     guesses = judge(known, brood)
     best = np.argsort(guesses, kind="stable")[:BATCH]
     return brood[best], guesses[best]
@@ -39,11 +48,11 @@ def evolve(
 ) -> np.ndarray:
     """The places of the molecules in the order of their evaluation. A value is read only once it has been paid for.
 
-    The founders are random, but for a first half with the lowest `hints`, if there are any.
+    The founders have the lowest `hints`, or else are random.
     """
     rng, places = np.random.default_rng(seed), np.arange(len(points))
-    known = places[:0] if hints is None else np.argsort(hints, kind="stable")[: FOUNDERS // 2]
-    known = np.append(known, rng.permutation(np.setdiff1d(places, known)))[:FOUNDERS]
+    known = (rng.permutation(places) if hints is None else np.argsort(hints, kind="stable"))[:FOUNDERS]
     while len(known) < min(evaluations, len(points)):
-        known = np.append(known, generation(points, known, values[known], np.setdiff1d(places, known), judge, rng)[0])
+        free = np.setdiff1d(places, known)
+        known = np.append(known, generation(points, hints, known, values[known], free, judge, rng)[0])
     return known[:evaluations]

@@ -39,6 +39,16 @@ def joined(graph: Graph, points: np.ndarray) -> tuple[Graph, int]:
     return graph, pieces
 
 
+def opened(graph: Graph) -> Graph:
+    """A connected graph, with every edge made mutual if several groups have all their neighbours among themselves.
+
+    Each such group would give `misfit` a null vector, and so shrink to one point of a map.
+    """
+    count, labels = connected_components(graph, connection="strong")
+    starts, ends = (labels[side] for side in graph.nonzero())
+    return graph if count - len(np.unique(starts[starts != ends])) == 1 else Graph(graph.maximum(graph.T))
+
+
 def laplacian(graph: Graph) -> tuple[Graph, Graph]:
     """L = D − W and D, where W is the mean of the graph and its transpose."""
     weights = (graph + graph.T) / 2

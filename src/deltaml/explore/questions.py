@@ -86,8 +86,7 @@ def _classes(explorer: Explorer) -> dict[str, Table]:
     levels, cells = explorer.levels, explorer.levels.inputs["classes"]
     sizes = Counter(cells[place] for place in explorer.kept if cells[place])
     if alone := [name for name, size in sizes.items() if size == 1]:
-        shown = ", ".join(f"`{name}`" for name in alone[:10]) + ", …" * (len(alone) > 10)
-        explorer.notes.append(f"A class of one molecule cannot be both learned and tested, and is left out: {shown}")
+        explorer.notes.append(f"A class of one cannot be both learned and tested, and is left out: {_some(alone)}")
     chosen = np.flatnonzero([sizes[cells[place]] > 1 for place in explorer.kept])
     places = explorer.kept[chosen]
     names, labels = np.unique([cells[place] for place in places], return_inverse=True)
@@ -127,7 +126,10 @@ def _suspects(explorer: Explorer) -> dict[str, Table]:
     memory = explorer.study.memory
     found = explorer.learned(lambda: judge_labels(explorer.model, explorer.blocks, task, memory), ranked, memory)
     values = np.column_stack([task.labels, task.labels - found["misses"], found["misses"]]) / explorer.unit
-    order = np.argsort(-found["scores"], kind="stable")
+    unjudged = [explorer.ids[place] for place in ranked[np.isnan(found["scores"])]]
+    if unjudged:
+        explorer.notes.append(f"Not judged, as the others do not determine their elements' offsets: {_some(unjudged)}")
+    order = np.argsort(-found["scores"], kind="stable")[: len(ranked) - len(unjudged)]
     rows = ((rank, explorer.ids[ranked[i]], *values[i], found["scores"][i]) for rank, i in enumerate(order, 1))
     return {"suspects": [("rank", "id", "reference", "predicted", "residual", "score"), *rows]}
 
@@ -166,6 +168,10 @@ def _levels(explorer: Explorer) -> dict[str, Table]:
             *((explorer.ids[row], names[column], found["filled"][row, column]) for row, column in gaps),
         ],
     }
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names[:10]) + ", …" * (len(names) > 10)
 
 
 def _coordinates(explorer: Explorer, places: np.ndarray, maps: dict[str, np.ndarray]) -> Table:

@@ -8,6 +8,7 @@ from deltaml.explore.planning import MOST_TRAINED
 from deltaml.fits.budget import budget
 from deltaml.fits.exact import predict
 from deltaml.fits.learning import learn
+from deltaml.fits.task import fit_shift
 from deltaml.hdf import Record
 from deltaml.study.explore import Search
 from deltaml.tables import Table
@@ -19,7 +20,8 @@ def search_tables(explorer: Explorer) -> dict[str, Table]:
     """With the study's last target, baseline and model."""
     settings, task = explorer.section.search or Search(), explorer.task
     sign = 1 if settings.best == "lowest" else -1
-    values, hints = sign * task.labels, sign * task.train.start if task.train.baselines.shape[1] else None
+    values, baselines = sign * task.labels, sign * task.train.baselines
+    hints = baselines.mean(axis=1) if baselines.shape[1] else None
     labelled = np.searchsorted(explorer.kept, explorer.levels.used)
     found = explorer.learned(
         lambda: _search(explorer, labelled, hints, sign, settings.evaluations),
@@ -65,9 +67,10 @@ def _search(explorer: Explorer, labelled: np.ndarray, hints: np.ndarray | None, 
         evaluations,
         explorer.seed,
     )
-    free = np.flatnonzero(np.isnan(values) & np.isfinite(task.train.baselines).all(axis=1))
-    proposed, guesses = free, np.zeros(0)
+    known = labelled[np.argsort(values[labelled], kind="stable")[:MOST_TRAINED]]
+    shift = fit_shift(task.train.take(known), task.labels[known], task.elementwise)
+    free = np.flatnonzero(np.isnan(values) & np.isfinite(shift.mean(task.train) + task.train.baselines.sum(axis=1)))
+    proposed, guesses, rng = free, np.zeros(0), np.random.default_rng(explorer.seed)
     if len(free):
-        known = labelled[np.argsort(values[labelled], kind="stable")[:MOST_TRAINED]]
-        proposed, guesses = generation(points, known, values[known], free, judge, np.random.default_rng(explorer.seed))
+        proposed, guesses = generation(points, hints, known, values[known], free, judge, rng)
     return {"order": labelled[order], "next": proposed, "guesses": guesses}

@@ -1,10 +1,11 @@
 """Labels that the other labels contradict."""
 
 import numpy as np
+from scipy.linalg import orth
 
 from deltaml.explore.planning import JUDGED_TOGETHER, MOST_TRAINED
 from deltaml.fits.budget import budget
-from deltaml.fits.exact import left_out, root_of, solve
+from deltaml.fits.exact import root_of, solve, validated
 from deltaml.fits.task import Task
 from deltaml.hdf import Record
 from deltaml.kernels.blocks import Blocks
@@ -17,14 +18,18 @@ def judge_labels(model: Model, blocks: Blocks, task: Task, memory: float) -> Rec
     """Each label less its leave-one-out prediction (`misses`), and the size of that in standard deviations (`scores`).
 
     The deviations are the model's own, rescaled so that the median score is that of normal errors. Many labels are
-    judged in equal batches, whose matrices fit in `memory`.
+    judged in equal batches, whose matrices fit in `memory`. Both are NaN for a label that alone fixes an offset.
     """
-    misses, scores = np.zeros((2, len(task.labels)))
+    misses, scores = np.full((2, len(task.labels)), np.nan)
     most = int(np.clip((memory / 8) ** 0.5, 100, JUDGED_TOGETHER))
     for batch in np.array_split(np.arange(len(misses)), -(-len(misses) // most)):
+        if task.elementwise:
+            batch = batch[np.sum(orth(task.train.counts[batch], 1e-10) ** 2, axis=1) < 1 - 1e-6]
+        if not len(batch):
+            continue
         part, tuned = task.take(batch), min(MOST_TRAINED, budget(model, len(batch), memory).tuned)
-        _, weights, factor = solve(model.stage("fits").tune(blocks, part, tuned)[0], blocks, part)
-        misses[batch], variances = left_out(root_of(factor), weights, batch)
+        prior, weights, factor = solve(model.stage("fits").tune(blocks, part, tuned)[0], blocks, part)
+        misses[batch], variances = validated(prior, root_of(factor), weights, part)
         raw = np.abs(misses[batch]) / np.sqrt(variances)
         scores[batch] = raw * _NORMAL_MEDIAN / (np.median(raw) or 1)
     return {"misses": misses, "scores": scores}

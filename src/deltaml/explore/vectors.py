@@ -40,9 +40,16 @@ def reduced(vectors: np.ndarray) -> np.ndarray:
 
 def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct ones of `reduced` points, in their order, and the place of each point among them."""
-    cells = np.round(points / _SAME).astype(np.int64)
-    _, first, inverse = np.unique(cells, axis=0, return_index=True, return_inverse=True)
-    kept, places = np.unique(first[inverse.ravel()], return_inverse=True)
+    from scipy.spatial import KDTree
+
+    _, first, cells = np.unique(np.round(points / _SAME), axis=0, return_index=True, return_inverse=True)
+    tree, homes = KDTree(points[first]), first.copy()  # copies may lie on both sides of a cell's wall
+    crowded = np.flatnonzero(np.isfinite(tree.query(tree.data, [2], distance_upper_bound=_SAME)[0]))
+    for cell in crowded[np.argsort(first[crowded])]:
+        if homes[cell] == first[cell]:
+            near = tree.query_ball_point(tree.data[cell], _SAME)
+            homes[near] = np.minimum(homes[near], first[cell])
+    kept, places = np.unique(homes[cells.ravel()], return_inverse=True)
     return points[kept], places
 
 

@@ -11,7 +11,7 @@ from deltaml.study.level import Source
 if TYPE_CHECKING:
     from deltaml.study.schema import Study
 
-MAPS = ("pca", "eigenmaps", "lle", "lpp", "onpp")
+MAPS = ("pca", "eigenmaps", "lle", "lpp", "onpp", "kernel_lpp", "kernel_onpp")
 CLUSTERINGS = ("kmeans", "pddp", "blocks")
 
 
