@@ -11,6 +11,7 @@ test: .venv/ready-dev
 
 bench: .venv/ready-bench
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/realspace_speed.py
 
 lint: .venv/ready-dev
 	$(BIN)/ruff check

@@ -116,7 +116,7 @@ class _Reader:
         else:
             frames = molecules or read_frames(Path(str(section.path)), unit=section.unit, ids=section.ids)
             self.ids, parse = [molecule.id for molecule in frames], frames.__getitem__
-        self.chosen = sample(self.ids, section.sample, study.validation.seed)
+        self.chosen = sample(self.ids[: section.first], section.sample, study.validation.seed)
         self.molecules: list[Molecule] = [parse(index) for index in self.chosen]
         self.faults = [
             (index, Note(molecule.origin, molecule.id, molecule.info["failed"]))

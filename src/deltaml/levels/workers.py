@@ -135,6 +135,8 @@ def serve(descriptor: int) -> None:
             outcome = _checked(molecule, calculator.run(molecule, calculation))
         except Failure as failure:
             outcome = Outcome(failure=str(failure))
+        except MemoryError as error:
+            outcome = Outcome(failure=f"out of memory: {error}", gave_up=calculation.limit)
         except Exception as error:
             if isinstance(error, OSError) and error.errno in DISK_FULL:  # no fault of the molecule's: stop the run
                 outcome = OSError(error.errno, error.strerror, error.filename or f"{calculation.method}'s scratch file")

@@ -14,7 +14,7 @@ from deltaml.study.fields import Geometry, Located, Section, Unit, nearest, one_
 Lowered = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[^\n]+$")]
 
 _ALIASES = {"gfn2-xtb": "gfn2", "ccsd_t": "ccsd(t)"}
-_OPTIONS = {"basis", "frozen_core", "cartesian", "dispersion", "density_fit"}
+_OPTIONS = {"basis", "frozen_core", "cartesian", "dispersion", "density_fit", "xc", "spacing", "margin"}
 _ONLY_COMPUTED = {"geometry", *_OPTIONS}
 _ONLY_GIVEN = {"table", "column", "id_column", "sheet", "unit", "atoms", "negate"}
 
@@ -37,6 +37,9 @@ class Level(Source):
     cartesian: bool | None = None
     dispersion: Lowered | None = None
     density_fit: bool | None = None
+    xc: Lowered | None = None
+    spacing: float | None = None
+    margin: float | None = None
     geometry: Geometry | None = None
     unit: Unit = "kcal/mol"
     kind: Annotated[Kind, one_of(get_args(Kind))] | None = None

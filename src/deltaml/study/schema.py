@@ -76,6 +76,7 @@ class Molecules(Section):
     path: Located | None = None
     dataset: Annotated[str, one_of(DATASETS)] | None = None
     source: Located | None = None
+    first: PositiveInt | None = None
     sample: PositiveInt | None = None
     unit: Annotated[Literal["angstrom", "bohr"], one_of(("angstrom", "bohr"), å="angstrom")] | None = None
     ids: Annotated[Literal["auto", "file", "frame"], one_of(("auto", "file", "frame"))] = "auto"

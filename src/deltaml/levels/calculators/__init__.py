@@ -49,12 +49,14 @@ def _pyscf(seconds: float) -> Program:
 
 _MOPAC = Program("deltaml.levels.calculators.mopac", "mopactools", "formation", 0.004, fast=True)
 _FUNCTIONAL = _pyscf(20)
+_GRID = {"xc": "lda", "spacing": 0.08, "margin": 4.0}
 
 METHODS = {
     **dict.fromkeys(("pm7", "pm6", "pm6-d3h4", "pm6-org", "am1", "rm1"), _MOPAC),
     "gfn2": Program("deltaml.levels.calculators.xtb", "tblite", "total", 0.006, fast=True),
     **dict.fromkeys(("hf", "mp2"), _pyscf(5)),
     **dict.fromkeys(("ccsd", "ccsd(t)"), _pyscf(200)),
+    "realspace": Program("deltaml.levels.calculators.realspace", "pyscf", "total", 100, 86400, _GRID),
 }
 
 _RELAXATION_STEPS = 25

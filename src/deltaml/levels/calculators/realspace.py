@@ -1,0 +1,39 @@
+"""Kohn-Sham DFT on a grid, through `deltaml.realspace`."""
+
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import CalculatorError
+
+from deltaml.levels.calculators import Calculation, Failure
+from deltaml.molecules.molecule import Molecule
+from deltaml.realspace import RealSpace
+from deltaml.units import ENERGY
+
+
+def check(method: str, options: dict[str, Any]) -> None:
+    """Raise ValueError for an unknown functional or a senseless grid."""
+    try:
+        RealSpace(**options)
+    except CalculatorError as error:
+        raise ValueError(str(error)) from None
+
+
+def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
+    """The valence electrons' total energy, or the gap between their levels."""
+    gap, state = calculation.task == "gap", {"charge": molecule.charge, "multiplicity": molecule.multiplicity}
+    calculator = RealSpace(**calculation.options, **state, empty=int(gap))
+    try:  # centred, so that where a file puts the molecule makes no difference
+        value = calculator.get_potential_energy(
+            Atoms(molecule.numbers, molecule.positions - molecule.positions.mean(0))
+        )
+    except CalculatorError as error:
+        raise Failure(str(error)) from None
+    if gap:
+        spins = [calculator.get_eigenvalues(spin=spin) for spin in range(calculator.get_number_of_spins())]
+        empty = min(levels[-1] for levels in spins)
+        if empty > 0:
+            raise Failure("the lowest empty level is not bound, so the gap would depend on the grid's margin")
+        value = empty - max(level for levels in spins for level in levels[:-1])
+    return {"value": np.array(value * ENERGY["eV"])}

@@ -1,0 +1,150 @@
+"""The ASE calculator, in ASE's units: Å and eV."""
+
+import os
+from typing import Any, ClassVar
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import Calculator, CalculatorSetupError, SCFError, all_changes
+from ase.data import ground_state_magnetic_moments
+from ase.units import Bohr, Hartree
+from scipy.spatial.distance import pdist
+
+from deltaml.realspace.grid import Grid
+from deltaml.realspace.hamiltonian import Hamiltonian
+from deltaml.realspace.pseudo import pseudopotential
+from deltaml.realspace.scf import Ground, Unconverged, carried, ground_state
+from deltaml.realspace.slicing import eigenvalues_between
+from deltaml.realspace.system import Atom, System
+from deltaml.realspace.xc import FUNCTIONALS
+
+_VECTOR_BYTES, _SPIN_BYTES = 12, 250  # for each point of the box
+_RANGES = {
+    "spacing": (0.02, 0.4),
+    "margin": (2.5, 20),
+    "tolerance": (1e-6, 0.1),
+    "steps": (1, 10_000),
+    "empty": (0, 1000),
+}
+
+
+class RealSpace(Calculator):
+    """Kohn-Sham DFT on a grid, for an isolated molecule. It gives energies and levels, and no forces.
+
+    `xc` is lda or pbe. The grid has this `spacing`, and reaches at least `margin` past the atoms. The loop ends when
+    the energy is within `tolerance` an atom, and fails after so many `steps`. It also converges so many `empty` levels.
+    `charge` and `multiplicity` default to the atoms' `info`, and else to their initial charges and magnetic moments.
+    Without any, a free atom has the spin of its ground state, and a molecule the lowest.
+    A grid that needs more bytes than `memory`, by default the machine's, raises MemoryError before any work.
+    """
+
+    implemented_properties: ClassVar[list[str]] = ["energy", "free_energy", "magmom"]  # type: ignore[misc]
+    default_parameters: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        "xc": "lda",
+        "spacing": 0.08,
+        "margin": 4.0,
+        "charge": None,
+        "multiplicity": None,
+        "tolerance": 2e-4,
+        "steps": 100,
+        "empty": 0,
+        "memory": None,
+    }
+    discard_results_on_any_change = True
+
+    def set(self, **parameters: Any) -> dict[str, Any]:
+        """Change parameters. An unknown or senseless one raises CalculatorSetupError."""
+        for name, value in parameters.items():
+            if name not in self.default_parameters:
+                raise CalculatorSetupError(f"`{name}` is not one of {', '.join(self.default_parameters)}")
+            if name in _RANGES and not _RANGES[name][0] <= value <= _RANGES[name][1]:
+                raise CalculatorSetupError("`{}` is between {} and {}, not {}".format(name, *_RANGES[name], value))
+            if name == "xc" and str(value).lower() not in FUNCTIONALS:
+                raise CalculatorSetupError(f"`xc` is {' or '.join(FUNCTIONALS)}, not {value}")
+        return super().set(**parameters)
+
+    def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
+        """ASE's own comparison overlooks `info`."""
+        same = self.atoms is None or all(
+            atoms.info.get(key) == self.atoms.info.get(key) for key in ("charge", "multiplicity")
+        )
+        return super().check_state(atoms, tol) + ["info"] * (not same)
+
+    def calculate(self, atoms: Atoms | None = None, properties: Any = None, system_changes: Any = all_changes) -> None:
+        """Find the ground state, or raise SCFError."""
+        super().calculate(atoms, properties, system_changes)
+        self.results, given = {}, self.parameters
+        system = self.system(self.atoms)
+        try:
+            ground = ground_state(system, given["tolerance"] / Hartree, given["steps"], given["empty"])
+        except (Unconverged, np.linalg.LinAlgError) as error:
+            raise SCFError(str(error)) from None
+        if any((levels[:count] > 0).any() for levels, count in zip(ground.levels, system.filled, strict=True)):
+            raise SCFError("an electron is not bound, so the energy would depend on the grid's margin")
+        self._solved = system, ground
+        energy = ground.energy * Hartree
+        self.results = {"energy": energy, "free_energy": energy, "magmom": system.filled[0] - system.filled[-1]}
+
+    def system(self, atoms: Atoms) -> System:
+        """The atoms on their grid, if they make sense and fit in memory."""
+        given, positions = self.parameters, atoms.positions / Bohr
+        if atoms.pbc.any() or not len(atoms):
+            raise CalculatorSetupError("RealSpace takes isolated molecules: at least one atom, and no `pbc`")
+        if not np.isfinite(positions).all() or (pdist(positions) < 0.2).any():
+            raise CalculatorSetupError("atoms overlap, or a position is not a number")
+        functional, symbols = FUNCTIONALS[given["xc"].lower()], atoms.get_chemical_symbols()
+        try:
+            potentials = {symbol: pseudopotential(symbol, functional.table) for symbol in set(symbols)}
+        except ValueError as error:
+            raise CalculatorSetupError(str(error)) from None
+        filled = self._filled(atoms, sum(potentials[symbol].charge for symbol in symbols))
+        spacing, margin = given["spacing"] / Bohr, given["margin"] / Bohr
+        placed = list(map(Atom, positions, map(potentials.__getitem__, symbols)))
+        points = Grid.extent(positions, spacing, np.array([atom.reach(margin) for atom in placed]))[1].prod()
+        vectors = max(sum(carried(count + given["empty"]) for count in filled), 2 * len(atoms))
+        needed = points * (_VECTOR_BYTES * vectors + _SPIN_BYTES * len(filled))
+        if needed > (room := given["memory"] or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+            raise MemoryError(f"the grid needs {needed / 1e9:.3g} GB, of {room / 1e9:.3g} GB. Raise `spacing`")
+        return System(placed, filled, functional.code, spacing, margin)
+
+    def get_number_of_spins(self) -> int:
+        """Two for an open shell."""
+        return len(self._ground().levels)
+
+    def get_eigenvalues(self, kpt: int = 0, spin: int = 0) -> np.ndarray:
+        """A spin's filled levels, then its `empty` ones."""
+        return self._ground().levels[spin] * Hartree
+
+    def get_occupation_numbers(self, kpt: int = 0, spin: int = 0) -> np.ndarray:
+        """The electrons in each of those levels."""
+        levels, system = self._ground().levels[spin], self._solved[0]
+        return system.occupation * (np.arange(len(levels)) < system.filled[spin]).astype(float)
+
+    def eigenvalues_between(self, low: float, high: float, spin: int = 0) -> np.ndarray:
+        """Every level of the converged potential in this window, by spectrum slicing."""
+        potential, system = self._ground().potentials[spin], self._solved[0]
+        hamiltonian = Hamiltonian(system.grid, system.projectors, np.float64)
+        hamiltonian.set_potential(potential)
+        try:
+            return eigenvalues_between(hamiltonian, low / Hartree, high / Hartree) * Hartree
+        except Unconverged as error:
+            raise SCFError(str(error)) from None
+
+    def _ground(self) -> Ground:
+        if not self.results:
+            raise CalculatorSetupError("ask for the energy first")
+        return self._solved[1]
+
+    def _filled(self, atoms: Atoms, valence: int) -> tuple[int, ...]:
+        def stated(name: str, otherwise: float) -> float:
+            return atoms.info.get(name, otherwise) if self.parameters[name] is None else self.parameters[name]
+
+        electrons = valence - stated("charge", round(atoms.get_initial_charges().sum()))
+        moment = atoms.get_initial_magnetic_moments().sum()
+        if len(atoms) == 1 and electrons == valence and not atoms.has("initial_magmoms"):
+            moment = ground_state_magnetic_moments[atoms.numbers[0]]
+        unpaired = stated("multiplicity", 1 + (round(abs(moment)) or electrons % 2)) - 1
+        if electrons < 1 or electrons % 1 or not 0 <= unpaired <= electrons or (electrons - unpaired) % 2:
+            raise CalculatorSetupError(f"{electrons:g} valence electrons cannot have the multiplicity {unpaired + 1:g}")
+        up, down = int(electrons + unpaired) // 2, int(electrons - unpaired) // 2
+        return (up, down) if unpaired else (up,)

@@ -1,0 +1,90 @@
+"""The self-consistent loop. Each step filters the orbitals once, so they converge together with the potential."""
+
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from deltaml.realspace.chebyshev import States, filtered, lanczos_bounds, ritz
+from deltaml.realspace.hamiltonian import Hamiltonian
+from deltaml.realspace.mixing import Broyden
+from deltaml.realspace.system import System
+
+log = logging.getLogger(__name__)
+
+_FAVOUR = 0.02  # hartree by which filled orbitals count as lower, so that a partly filled shell does not flip
+_FREE_STEPS = 2  # before that holds
+_FIRST_FILTERS = 2
+
+Improve = Callable[[Hamiltonian, States, float], np.ndarray]
+
+
+class Unconverged(Exception):
+    """The loop gave no ground state."""
+
+
+class Ground(NamedTuple):
+    """The `energy`, and for each spin the lowest `levels`, the density and the whole local potential."""
+
+    energy: float
+    levels: list[np.ndarray]
+    densities: np.ndarray
+    potentials: np.ndarray
+    steps: int
+
+
+def carried(wanted: int) -> int:
+    """How many vectors to iterate on, so that the filter's edge lies clear of the `wanted` ones."""
+    return wanted and wanted + 3 + wanted // 12
+
+
+def ground_state(
+    system: System, tolerance: float, most_steps: int, empty: int = 0, improve: Improve = filtered
+) -> Ground:
+    """Iterate until the energy is within about `tolerance` an atom. So many `empty` levels converge as well."""
+    grid, hamiltonian = system.grid, Hamiltonian(system.grid, system.projectors)
+    densities = system.first_densities()
+    screening, mixer = system.screening(densities)[1], Broyden(densities + 1e-7)
+    spins, highest = _first_states(system, hamiltonian, screening, empty)
+    energies, levels = [np.inf, np.inf], np.array(np.inf)
+    for step in range(1, most_steps + 1):
+        for spin, states in spins.items():
+            count = system.filled[spin]
+            hamiltonian.set_potential(system.external + screening[spin])
+            block = improve(hamiltonian, states, highest)
+            spins[spin] = states = ritz(hamiltonian, block, count, _FAVOUR * (step > _FREE_STEPS))
+            densities[spin] = np.einsum("ij,ij->j", states.vectors[:count], states.vectors[:count])
+        densities *= system.occupation / grid.volume
+        interaction, produced = system.screening(densities)
+        bands = system.occupation * sum(states.energies[: system.filled[spin]].sum() for spin, states in spins.items())
+        energies.append(bands - grid.volume * np.vdot(densities, screening) + interaction + system.repulsion)
+        found = [
+            spins[spin].energies[: count + empty] if spin in spins else np.empty(0)
+            for spin, count in enumerate(system.filled)
+        ]
+        moved, levels = np.abs(np.concatenate(found) - levels).max(), np.concatenate(found)
+        residual = np.sqrt(np.vdot(densities, (produced - screening) ** 2) / densities.sum())
+        log.debug(
+            "step %d: %.7f hartree, levels moved %.1e, potential off by %.1e", step, energies[-1], moved, residual
+        )
+        if not np.isfinite(energies[-1]):
+            break
+        if np.ptp(energies[-3:]) < tolerance * len(system.atoms) and max(5 * moved, residual) ** 2 < tolerance:
+            return Ground(float(energies[-1]), found, densities, system.external + screening, step)
+        screening = mixer.next(screening, produced)
+    raise Unconverged(f"the self-consistent loop did not converge in {most_steps} steps")
+
+
+def _first_states(
+    system: System, hamiltonian: Hamiltonian, screening: np.ndarray, empty: int
+) -> tuple[dict[int, States], float]:
+    """The start of each spin that has any wanted level, and the top of the spectrum."""
+    counts = [carried(count + empty) for count in system.filled]
+    hamiltonian.set_potential(system.external + screening[0] + system.first_tilt())
+    highest = lanczos_bounds(hamiltonian)[1]
+    states = ritz(hamiltonian, system.first_vectors(max(counts)))
+    states = States(*(array[: max(counts)] for array in states))
+    for _ in range(_FIRST_FILTERS):
+        states = ritz(hamiltonian, filtered(hamiltonian, states, highest))
+    return {spin: States(*(array[:count] for array in states)) for spin, count in enumerate(counts) if count}, highest
