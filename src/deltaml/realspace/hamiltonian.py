@@ -30,7 +30,7 @@ class Hamiltonian:
         self._strides = (ny + REACH) * (nz + RUN), nz + RUN  # rows of zeros part the planes, and runs of zeros the rows
         self._weights = (-0.5 * differences(2) / grid.spacing**2).astype(dtype)
         self._places = self._padded(grid.runs)
-        self._nonlocal = (
+        self._nonlocal: tuple[np.ndarray, ...] = (
             np.array([projector.strength for projector in projectors], dtype),
             np.cumsum([0, *(len(projector.runs) for projector in projectors)]),
             self._padded(np.concatenate([grid.runs[:0], *(projector.runs for projector in projectors)])),
