@@ -1,6 +1,6 @@
 """One LDA energy in GPAW's finite-difference mode, with its own PAW data. It runs under GPAW's Python.
 
-gpaw -P CORES python gpaw_peer.py MOLECULE.xyz SPACING MARGIN TOLERANCE EIGENSOLVER
+mpiexec -n CORES gpaw python gpaw_peer.py MOLECULE.xyz SPACING MARGIN TOLERANCE EIGENSOLVER
 """
 
 import json

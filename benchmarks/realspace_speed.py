@@ -34,7 +34,7 @@ from deltaml.threads import granted
 _MARGIN, _TOLERANCE = (RealSpace.default_parameters[name] for name in ("margin", "tolerance"))
 _FINE = {"ours": 0.1, "GPAW": 0.13}
 _SPACINGS = (0.16, 0.18, 0.2, 0.22, 0.24, 0.26, 0.28, 0.3)
-_EIGENSOLVERS = ("rmm-diis", "dav")
+_EIGENSOLVERS = ("rmm-diis", "ppcg")
 _SILICON = {"SiH4": 0.1, "Si5H12": 2.5, "Si17H36": 4.0, "Si29H36": 4.6, "Si35H36": 5.5}  # radii in Å
 
 
@@ -66,8 +66,8 @@ def gpaw(name: str, spacing: float, eigensolver: str = _EIGENSOLVERS[0]) -> tupl
     """The same, with one MPI process for each core. Its start-up is not counted."""
     FOLDER.mkdir(parents=True, exist_ok=True)
     built(name).write(FOLDER / "peer.xyz")
-    script, cores = Path(__file__).with_name("gpaw_peer.py"), granted()
-    line = ["gpaw", "-P", cores, "python", script, FOLDER / "peer.xyz", spacing, _MARGIN, _TOLERANCE, eigensolver]
+    line = ["mpiexec", "-n", granted(), "gpaw", "python", Path(__file__).with_name("gpaw_peer.py")]
+    line += [FOLDER / "peer.xyz", spacing, _MARGIN, _TOLERANCE, eigensolver]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     done = subprocess.run(list(map(str, line)), env=environment, check=True, stdout=subprocess.PIPE, text=True)
     return tuple(json.loads(done.stdout.splitlines()[-1]))
