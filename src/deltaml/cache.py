@@ -41,11 +41,15 @@ def code_version(*patterns: str) -> str:
 
 
 class Cache:
-    """A folder of checksummed HDF5 files. `used` collects those that this process has relied on."""
+    """A folder of checksummed HDF5 files. `used` collects those that this process has relied on.
+
+    `contents` are the keys in each shard of levels that has been read, so that a later look-up can pass over it.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.used: set[Path] = set()
+        self.contents: dict[Path, list[str]] = {}
 
     def path(self, stage: str, key: str) -> Path:
         """Where a stage's result for `key` is kept."""

@@ -45,8 +45,10 @@ def _key(molecule: Molecule) -> str:
 def _stored(cache: Cache, folder: Path, wanted: set[str], timeout: float) -> dict[str, Outcome]:
     known = {}
     for path in sorted(folder.glob("*.h5")):
+        if path in cache.contents and wanted.isdisjoint(cache.contents[path]):
+            continue
         shard = cache.load(path)
-        if shard is None or wanted.isdisjoint(shard["keys"]):
+        if shard is None or wanted.isdisjoint(cache.contents.setdefault(path, shard["keys"])):
             continue
         ends = dict.fromkeys(shard, 0)
         rows = zip(shard["keys"], shard["shapes"], shard["failures"], shard["gave_up"], strict=True)
