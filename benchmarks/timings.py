@@ -10,23 +10,22 @@ A command's time is that of its whole process. A function's is that of its first
 summed resident size of all processes. Only the row `compile` includes numba's compiling.
 """
 
+import compileall
 import csv
 import os
 import shutil
-import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import psutil
 import yaml
 
-if TYPE_CHECKING:
-    from deltaml.molecules.molecule import Molecule
+import deltaml
 
 FOLDER = Path("results/bench/timings").absolute()
 SETS = {"10": "10 molecules", "1000": "1,000", "100000": "100,000", "large": "200 of 100 atoms"}
@@ -110,7 +109,7 @@ def prepare() -> None:
     _write(FOLDER / "large", rows, sums)
 
 
-def _write(folder: Path, molecules: list["Molecule"], values: list) -> None:
+def _write(folder: Path, molecules: list["deltaml.Molecule"], values: list) -> None:
     """The level `all` labels every molecule, and `some` four fifths of them, up to 1,000."""
     from ase.data import chemical_symbols
 
@@ -184,6 +183,7 @@ def main(names: list[str]) -> None:
     if unknown := set(names) - {*ROWS, *SETS}:
         sys.exit(f"Unknown: {', '.join(unknown)}. Choose from {', '.join([*ROWS, *SETS])}")
     rows, sets = ([name for name in table if name in names] or list(table) for table in (ROWS, SETS))
+    compileall.compile_dir(Path(deltaml.__file__).parent, quiet=1)  # as installing does
     os.environ["NUMBA_CACHE_DIR"] = str(_COMPILED)
     if not (FOLDER / "large/explore.yaml").exists():
         shutil.rmtree(FOLDER, ignore_errors=True)
@@ -211,7 +211,9 @@ def main(names: list[str]) -> None:
     peaks = {}
     for title in rows:
         found = {name: cell(title, name) for name in sets if name in ROWS[title].sets}
-        cells = {name: f"{seconds:.{1 + (seconds < 1)}f} ({peak / 1e6:,.0f})" for name, (seconds, peak) in found.items()}
+        cells = {
+            name: f"{seconds:.{1 + (seconds < 1)}f} ({peak / 1e6:,.0f})" for name, (seconds, peak) in found.items()
+        }
         print(f"| `{title}` | {' | '.join(cells.get(name, '') for name in sets)} |", flush=True)
         peaks |= {f"`{title}` on {SETS[name]}": peak for name, (_, peak) in found.items()}
     if peaks:

@@ -2,7 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import pearsonr
-from support import edit_study, tables_of, write_study
+from support import edit_study, pipeline_of, tables_of, write_study
+
+from deltaml import pipeline
+from deltaml.models import MODELS
 
 CURVE = ["target", "baseline", "model", "size"]
 
@@ -72,3 +75,27 @@ def test_a_total_energy_with_an_unseen_element_gets_no_number(tmp_path):
     assert found[found["predicted"].isna()]["formula"].str.contains("F").tolist()[:1] == [True]
     assert tables["learning_curves"]["mae"].max() < 60
     assert tables["learning_curves"]["count"].iloc[-1] == found.query("size == 20")["predicted"].count()
+
+
+@pytest.mark.parametrize("model", ["paper", "local"])
+def test_some_descriptors_are_the_same_from_chunks_or_by_themselves(tmp_path, monkeypatch, model):
+    monkeypatch.setattr(pipeline, "CHUNK", 25)
+    monkeypatch.setattr(pipeline, "TILE", 20)
+    stages, kernels = pipeline_of(write_study(tmp_path, models=[model])), MODELS[model].stage("kernels")
+    places = np.array([55, 3, 30, 59, 26, 0])
+    alone = stages.described(model, (), places)
+    assert len(list(stages.cache.root.glob("descriptors/*"))) == 1  # the basis, and no chunk
+    whole = stages.descriptors(model, ())
+    expected = kernels.compare(whole, whole)[:, places]
+    for some in (alone, stages.descriptors(model, (), places)):
+        np.testing.assert_allclose(kernels.compare(some, whole), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_mostly_unlabelled_set_stores_no_kernel(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "TILE", 40)
+    study = write_study(tmp_path, sizes=[10])
+    assert pipeline.tiles(pipeline_of(study).levels) == [(0, 0), (1, 0), (1, 1)]
+    energies = pd.read_csv(tmp_path / "energies.csv")
+    energies.assign(high=energies["high"].mask(energies.index >= 25)).to_csv(tmp_path / "energies.csv", index=False)
+    assert tables_of(study)["learning_curves"]["count"].tolist() == [25] * 4
+    assert not list(tmp_path.glob("results/.cache/kernels/*"))

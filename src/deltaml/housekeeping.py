@@ -43,19 +43,19 @@ def enrol(root: Path, folder: Path, receipts: Sequence[str]) -> None:
 
 
 @contextmanager
-def using(root: Path, study_file: Path, command: str) -> Iterator[set[Path]]:
+def using(root: Path, owner: Path, command: str) -> Iterator[set[Path]]:
     """Note that a `command` uses the cache during the block, and afterwards the files that the block adds to the set.
 
-    They stay in use while the `study_file` exists. A cache that cannot be written to gets no note.
+    They stay in use while the file or folder `owner` exists. A cache that cannot be written to gets no note.
     """
-    note = root / "users" / f"{digest(study_file.resolve(), command)}.json"
+    note = root / "users" / f"{digest(owner.resolve(), command)}.json"
     earlier = {name for user in _earlier(note) for name in user.files}
     used: set[Path] = set()
 
     def write(finished: bool) -> None:
         files = sorted(earlier | {path.name for path in used})
         with suppress(OSError):
-            _write(note, study_file, command=command, files=files, finished=finished)
+            _write(note, owner, command=command, files=files, finished=finished)
 
     write(False)
     try:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 CHUNK = 32_768
 TILE = 2048
-_MOST_STORED = 2**31  # bytes of one model's tiles
+_MOST_TILED = 12_000  # molecules
 
 
 class Result(NamedTuple):
@@ -49,9 +49,12 @@ def usable(levels: Levels) -> list[Molecule]:
     return [levels.molecules[index] for index in levels.used]
 
 
-def tiles(model: str, count: int) -> list[tuple[int, int]]:
-    """The stored tiles of a model's kernel. A set too large to store has none, and each fit computes its blocks."""
-    stored = count * (count + TILE) / 2 * MODELS[model].entry_bytes <= _MOST_STORED
+def tiles(levels: Levels) -> list[tuple[int, int]]:
+    """The stored tiles of a kernel. A large or mostly unlabelled set has none, and each fit computes its blocks."""
+    count, names = len(levels.molecules), levels.inputs["levels"]
+    given = levels.inputs["values"][[name in levels.study.targets for name in names]]
+    labelled = np.isfinite(given).all(axis=0).sum()
+    stored = count <= _MOST_TILED and (count <= TILE or 2 * labelled > count)
     return [(row, column) for row in range(-(-count // TILE) * stored) for column in range(row + 1)]
 
 
@@ -72,12 +75,18 @@ class Pipeline:
         self.levels = Levels(study, record, self.calculate)
         self._records: dict[str, Record] = {}
         self._sources: dict[tuple[str, ...], str] = {}
+        self._paired: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]] = {}
 
     @cached_property
     def geometries(self) -> list[Molecule]:
         """Every molecule at the study's geometry. Where that failed, the given one holds its place, and is not used."""
         found = zip(self.levels.molecules, self.levels.geometries(self.study.geometry), strict=True)
         return [given if isinstance(item, str) else item for given, item in found]
+
+    @cached_property
+    def elements(self) -> np.ndarray:
+        """The atomic numbers that occur, in order."""
+        return np.flatnonzero(np.bincount(self.levels.flat.numbers))
 
     def electronic(self, methods: tuple[str, ...]) -> Electronic:
         """What each method's run gave for each molecule, by program. A failed run gave nothing."""
@@ -91,38 +100,46 @@ class Pipeline:
 
     def chunk(self, model: str, methods: tuple[str, ...], start: int) -> Record:
         """The model's descriptors of the `CHUNK` molecules from `start`."""
+        key = digest(self.key(model, methods, "descriptors"), start)
+        return self._get("descriptors", key, lambda: self._describe(model, methods, slice(start, start + CHUNK)))
 
-        def build() -> Record:
-            seen = self._seen(methods, slice(start, start + CHUNK))
-            return MODELS[model].stage("descriptors").describe(*seen, self.basis(model, methods))
+    def descriptors(self, model: str, methods: tuple[str, ...], places: np.ndarray | None = None) -> Record:
+        """The model's descriptors of every molecule, or of those at `places`, from the chunks that hold them."""
+        stage, chunk = MODELS[model].stage("descriptors"), partial(self.chunk, model, methods)
+        if places is None:
+            return stage.join([chunk(start) for start in range(0, len(self.levels.molecules), CHUNK)])
+        homes = places // CHUNK * CHUNK
+        parts = [stage.take(chunk(start), places[homes == start] - start) for start in sorted({*homes.tolist()}) or [0]]
+        return stage.take(stage.join(parts), homes.argsort(kind="stable").argsort()) if parts[1:] else parts[0]
 
-        return self.cache.get("descriptors", digest(self.key(model, methods, "descriptors"), start), build)
-
-    def descriptors(self, model: str, methods: tuple[str, ...]) -> Record:
-        """The model's descriptors of every molecule."""
-        key = self.key(model, methods, "descriptors")
-        if key not in self._records:
-            chunks = [self.chunk(model, methods, start) for start in range(0, len(self.levels.molecules), CHUNK)]
-            self._records[key] = MODELS[model].stage("descriptors").join(chunks)
-        return self._records[key]
+    def described(self, model: str, methods: tuple[str, ...], places: np.ndarray) -> Record:
+        """`descriptors`, for work on these molecules alone: a small share of a large set is described by itself."""
+        if len(self.levels.molecules) > max(TILE, 4 * len(places)):
+            return self._describe(model, methods, places)
+        return self.descriptors(model, methods, places)
 
     def tile(self, model: str, methods: tuple[str, ...], row: int, column: int) -> np.ndarray:
         """The model's label-free matrices between two runs of `TILE` molecules."""
-        from deltaml.kernels.blocks import computed
 
         def build() -> Record:
             a, b = (np.arange(len(self.levels.molecules))[start * TILE :][:TILE] for start in (row, column))
-            return {"parts": computed(MODELS[model], self.descriptors(model, methods))(a, a if row == column else b)}
+            return {"parts": self.untiled(model, methods)(a, a if row == column else b)}
 
         return self._get("kernels", digest(self.key(model, methods, "kernels"), int(row), int(column)), build)["parts"]
 
     def blocks(self, model: str, methods: tuple[str, ...]) -> "Blocks":
         """The model's label-free matrices between any molecules."""
-        from deltaml.kernels.blocks import computed, gathered
+        from deltaml.kernels.blocks import gathered
 
-        if tiles(model, len(self.levels.molecules)):
+        if tiles(self.levels):
             return gathered(partial(self.tile, model, methods), TILE)
-        return computed(MODELS[model], self.descriptors(model, methods))
+        return self.untiled(model, methods)
+
+    def untiled(self, model: str, methods: tuple[str, ...]) -> "Blocks":
+        """`blocks` that are computed as they are asked for."""
+        from deltaml.kernels.blocks import fetched
+
+        return fetched(MODELS[model], partial(self.descriptors, model, methods))
 
     @cached_property
     def splits(self) -> Record:
@@ -165,7 +182,9 @@ class Pipeline:
 
     def rows(self, pair: Pair, places: np.ndarray | None = None) -> tuple[Rows, np.ndarray]:
         """The used molecules, or those at `places`, as models see them, and their labels."""
-        target, baselines = self.levels.paired(pair)
+        if (name := (pair.target, pair.label)) not in self._paired:
+            self._paired[name] = self.levels.paired(pair)
+        target, baselines = self._paired[name]
         places = self.levels.used if places is None else places
         return self._rows(baselines).take(places), target[places]
 
@@ -199,8 +218,11 @@ class Pipeline:
             self._learner(*which, key).prepare(pieces)
 
     def _rows(self, baselines: np.ndarray) -> Rows:
-        flat, states = self.levels.flat, self.levels.inputs["states"]
-        return Rows(np.arange(len(states)), baselines, flat.counts(np.unique(flat.numbers)), states)
+        return Rows(np.arange(len(baselines)), baselines, self._counts, self.levels.inputs["states"])
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return self.levels.flat.counts(self.elements)
 
     def _fit(self, model: str, methods: tuple[str, ...], task: Task, test: Rows) -> Fit:
         def build() -> Record:
@@ -226,13 +248,18 @@ class Pipeline:
         allowed = budget(MODELS[model], len(task.labels), self.study.memory)
         return Learner(MODELS[model], self.blocks(model, methods), task, allowed, Cache(self.cache.root), key)
 
-    def _seen(self, methods: tuple[str, ...], span: slice = slice(None)) -> tuple[list[Molecule], Electronic]:
+    def _describe(self, model: str, methods: tuple[str, ...], which: slice | np.ndarray) -> Record:
+        return MODELS[model].stage("descriptors").describe(*self._seen(methods, which), self.basis(model, methods))
+
+    def _seen(
+        self, methods: tuple[str, ...], which: slice | np.ndarray = slice(None)
+    ) -> tuple[list[Molecule], Electronic]:
         """The molecules with their electronic features. The first that has all stands in for any that lacks some."""
         electronic, molecules = self.electronic(methods), self.geometries
         whole = [all(results[index] for results in electronic.values()) for index in range(len(molecules))]
         if not any(whole):
             usable(self.levels)
-        places = np.where(whole, np.arange(len(whole)), np.argmax(whole))[span].tolist()
+        places = np.where(whole, np.arange(len(whole)), np.argmax(whole))[which].tolist()
         return [molecules[i] for i in places], {key: [found[i] for i in places] for key, found in electronic.items()}
 
     def _get(self, stage: str, key: str, build: Callable[[], Record]) -> Record:

@@ -97,7 +97,10 @@ def _check_room(levels: Levels) -> None:
 class _Planner:
     def __init__(self, plan: Plan, levels: Levels) -> None:
         self.plan, self.study, self.sizer = plan, levels.study, Sizer.of(levels)
-        self.count, self.content = len(levels.molecules), levels.inputs["digest"]
+        self.count, self.labelled, self.content = len(levels.molecules), len(levels.used), levels.inputs["digest"]
+        self.tiles = tiles(levels)
+        sides = [min(TILE, self.count - start) for start in range(0, self.count, TILE)]
+        self.entries = [sides[row] * sides[column] for row, column in self.tiles]
         self.provenance = provenance(self.study, levels.inputs.get("files", {}))
 
     def add_all(self, tested: int) -> None:
@@ -108,19 +111,20 @@ class _Planner:
         settings = study.model_dump(exclude={"unit", "explore"}), code_version("**/*.py", "**/*.csv")
         splits = add("splits", "splits", Job(needs, sizer.with_levels()), settings)
         kernels = [receipt for which in study.described * bool(study.sizes) for receipt in self.compared(*which)]
-        stored = {model: sum(self.entries(model)) * MODELS[model].entry_bytes for model, _ in study.described}
         each = tested // study.validation.folds
-        demand = sizer.fits(list(study.sizes), each, stored, self.in_steps)
+        whole = [fit for fit in product(study.models, study.sizes) if not self.in_steps(*fit)]
+        demand = sizer.fits(whole * len(study.pairs), each, sum(self.entries))
         threads = _MOST_THREADS if max(study.sizes, default=0) > 5000 else 1  # small folds do better side by side
         fits = []
         for fold in range(study.validation.folds * bool(study.sizes)):
-            solved = self.solved(fold, [splits, *kernels], each, stored)
+            solved = self.solved(fold, [splits, *kernels], each)
             fits.append(add("fits", f"fold{fold}", Job(solved, demand, threads, {"fold": fold}), None))
         tables = add("tables", "tables", Job([splits, *fits], sizer.outputs(tested, 500)), study.unit)
         shown = [tables, add("figures", "figures", Job([tables], sizer.outputs(tested, 1000, levels=False)), None)]
         if study.screen:
-            demand = sizer.fits([study.screen.train or self.count], self.count, dict.fromkeys(stored, 0))
-            job = Job([splits, *kernels], demand, _MOST_THREADS, {"size": study.screen.train})
+            demand = sizer.fits([(study.models[-1], study.screen.train or self.labelled)], self.count, 0)
+            described = self.described(*study.explored)
+            job = Job([splits, *described], demand, _MOST_THREADS, {"size": study.screen.train})
             shown.append(add("screen", "screen", job, study.unit))
         if study.explore:
             shown += add_questions(self.plan, study.explore, sizer, self.described(*study.explored), splits, tables)
@@ -133,7 +137,7 @@ class _Planner:
         """Whether a fit has jobs of its own."""
         return len(budget(MODELS[model], size, self.study.memory).pieces(size)) > 1
 
-    def solved(self, fold: int, needs: list[str], tested: int, stored: dict[str, int]) -> list[str]:
+    def solved(self, fold: int, needs: list[str], tested: int) -> list[str]:
         """`needs`, and the steps of a fold's large fits. One fit waits for another, so the disk holds one kernel."""
         study = self.study
         last: list[str] = []
@@ -141,7 +145,7 @@ class _Planner:
             if not self.in_steps(model, size):
                 continue
             which = {"fold": fold, "pair": pair, "model": model, "size": size}
-            sketch, kernel, solve = self.sizer.steps(model, size, tested, stored[model])
+            sketch, kernel, solve = self.sizer.steps(model, size, tested, sum(self.entries))
             pieces = range(len(budget(MODELS[model], size, study.memory).pieces(size)))
             jobs = min(len(pieces), 2 + int(kernel.seconds / _PIECES_SECONDS))
             start = self.sizer.with_levels().seconds + 2
@@ -188,15 +192,10 @@ class _Planner:
         """The jobs of one set of descriptors, and of its tiles."""
         version, which = MODELS[model].version, {"model": model, "methods": methods}
         described = self.described(model, methods)
-        stored, entries, compared = tiles(model, self.count), self.entries(model), []
+        stored, entries, compared = self.tiles, self.entries, []
         for start in range(0, len(stored), _TILES_A_JOB):
             some = slice(start, start + _TILES_A_JOB)
             demand = self.sizer.kernels(model, sum(entries[some]), max(entries[some]))
             job = Job(described, demand, _MOST_THREADS if self.count > TILE else 1, which | {"tiles": stored[some]})
             compared.append(self.plan.add("kernels", model, job, version("kernels")))
         return described + compared
-
-    def entries(self, model: str) -> list[int]:
-        """The pairs of molecules in each stored tile."""
-        sides = [min(TILE, self.count - start) for start in range(0, self.count, TILE)]
-        return [sides[row] * sides[column] for row, column in tiles(model, self.count)]

@@ -3,7 +3,6 @@
 The constants come from the figures that jobs log (see docs/scale.md). Times are those of one core of that machine.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -77,38 +76,27 @@ class Sizer:
         memory = held.memory + _COMPILER + 2 * self.described(model) + stored + largest * MODELS[model].entry_bytes
         return Demand(memory, held.seconds + 2 + entries * self.entry_seconds(model), stored)
 
-    def steps(self, model: str, size: int, tested: int, stored: int) -> tuple[Demand, Demand, Demand]:
-        """An iterative fit's sketch, its whole kernel, and its solve. `stored` are the bytes of the model's tiles."""
-        plan, pace = budget(MODELS[model], size, self.study.memory), 0 if stored else self.entry_seconds(model)
+    def steps(self, model: str, size: int, tested: int, tiled: int) -> list[Demand]:
+        """A fit's steps: tuning and any sketch, its kernel, and its solve. `tiled` pairs of molecules are stored."""
+        plan, pace = budget(MODELS[model], size, self.study.memory), 0 if tiled else self.entry_seconds(model)
         factor, piece = 8 * size * plan.inducing, 2 * plan.tiles * SIDE**2
-        held = self.with_levels().memory + _COMPILER + (stored or self.described(model))
+        solving = size**2 * _STEPS / _READING if plan.inducing else size**3 / 3 / _FLOPS
         sketching = (6 * plan.tuned**3 + 2 * size * plan.inducing**2) / _FLOPS + size * plan.inducing * pace
-        return tuple(  # type: ignore[return-value]
-            Demand(held + max(memory, 0 if stored else self.described(model)), seconds, plan.disk)
-            for memory, seconds in (
-                (plan.memory, sketching),
-                (factor + 2 * piece, size**2 * (plan.inducing / _FLOPS + pace / 2)),
-                (factor + piece, size**2 * _STEPS / _READING + size * tested * pace),
-            )
-        )
+        held = self.with_levels().memory + _COMPILER + self._kept(model, tiled)
+        return [
+            Demand(held + plan.memory, sketching, plan.disk),
+            Demand(held + factor + 2 * piece, size**2 * (plan.inducing / _FLOPS + pace / 2), plan.disk),
+            Demand(held + factor + piece, solving + size * tested * pace, plan.disk),
+        ]
 
-    def fits(
-        self, sizes: list[int], tested: int, stored: dict[str, int], elsewhere: Callable[[str, int], bool] | None = None
-    ) -> Demand:
-        """One fold, less the fits made `elsewhere`. `stored` are the bytes of each model's tiles."""
-        held = self.with_levels()
-        kept = sum(stored[model] or self.described(model) for model, _ in self.study.described)
-        seconds, peak, disk = held.seconds + 2, 0.0, 0.0
-        for model in self.study.models:
-            for size in (size for size in sizes if not (elsewhere and elsewhere(model, size))):
-                plan = budget(MODELS[model], size, self.study.memory)
-                flops = 6 * plan.tuned**3 + (size**2 * (plan.inducing + 1500) if plan.inducing else size**3 / 3)
-                entries = 0 if stored[model] else size * (size / 2 + tested)
-                seconds += len(self.study.pairs) * (flops / _FLOPS + entries * self.entry_seconds(model))
-                passing = 0 if stored[model] else self.described(model)
-                peak, disk = max(peak, plan.memory, passing), max(disk, plan.disk)
+    def fits(self, fits: list[tuple[str, int]], tested: int, tiled: int) -> Demand:
+        """One job that takes every step of these `fits`, each a model and a size."""
+        held, plans = self.with_levels(), [budget(MODELS[model], size, self.study.memory) for model, size in fits]
+        kept = sum(self._kept(model, tiled) for model, _ in self.study.described)
+        seconds = held.seconds + 2 + sum(step.seconds for fit in fits for step in self.steps(*fit, tested, tiled))
+        peak, disk = max((plan.memory for plan in plans), default=0), max((plan.disk for plan in plans), default=0)
         if self.study.validation.order == "selected":
-            candidates, picks = min(self.count, 10_000), min(max(sizes, default=0), 5000)
+            candidates, picks = min(self.count, 10_000), min(max(self.study.sizes, default=0), 5000)
             peak = max(peak, 8 * candidates * (2 * min(candidates, 2000) + picks))
             seconds += picks * candidates * min(candidates, 2000) * 2e-9
         return Demand(held.memory + _COMPILER + kept + peak, seconds, disk)
@@ -120,6 +108,10 @@ class Sizer:
         return Demand(
             held.memory + 50e6 + per_row * rows + 1000 * self.count * levels, held.seconds + 3 + 2e-5 * rows, 100 * rows
         )
+
+    def _kept(self, model: str, tiled: int) -> float:
+        """The bytes that a model's blocks come from: its tiles, or its descriptors and the blocks under way."""
+        return tiled * MODELS[model].entry_bytes or self.described(model) + 3 * SIDE**2 * MODELS[model].entry_bytes
 
     def _results(self, calculation: Calculation) -> float:
         per_atom, per_pair = (

@@ -16,7 +16,7 @@ def test_a_small_budget_switches_the_solver_and_keeps_the_predictions(tmp_path, 
     monkeypatch.setattr(exact, "SIDE", 70)
     monkeypatch.setattr(budget, "SIDE", 70)
     monkeypatch.setattr(pipeline, "CHUNK", 90)
-    monkeypatch.setattr(pipeline, "_MOST_STORED", 0)
+    monkeypatch.setattr(pipeline, "_MOST_TILED", 0)
     small = tables_of(study)
     assert [*whole["fits"]["solver"], *small["fits"]["solver"]] == ["exact", "iterative"]
     assert (small["splits"]["role"] == "test").sum() == 52

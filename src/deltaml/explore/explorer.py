@@ -10,7 +10,7 @@ from deltaml.cache import code_version, digest
 from deltaml.explore.vectors import pooled, reduced
 from deltaml.fits.task import Task
 from deltaml.hdf import Record
-from deltaml.kernels.blocks import Blocks, computed
+from deltaml.kernels.blocks import Blocks
 from deltaml.models import MODELS
 from deltaml.pipeline import Pipeline
 from deltaml.study.explore import Explore
@@ -33,7 +33,7 @@ class Explorer:
         """A `reduced` vector for each of the `kept` molecules."""
 
         def build() -> Record:
-            vectors = pooled(self.pipeline.descriptors(*self.study.explored), np.unique(self.levels.flat.numbers))
+            vectors = pooled(self.pipeline.descriptors(*self.study.explored), self.pipeline.elements)
             return {"points": reduced(vectors[self.kept])}
 
         return self.stored(build, self.pipeline.key(*self.study.explored, "descriptors"), self.kept)["points"]
@@ -41,7 +41,7 @@ class Explorer:
     @cached_property
     def blocks(self) -> Blocks:
         """The model's label-free matrices, computed as they are asked for."""
-        return computed(self.model, self.pipeline.descriptors(*self.study.explored))
+        return self.pipeline.untiled(*self.study.explored)
 
     @cached_property
     def task(self) -> Task:

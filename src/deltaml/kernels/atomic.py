@@ -42,6 +42,7 @@ def diagonal(a: Record) -> np.ndarray:
 def add_pair_sums(a: Record, b: Record, view: int, out: np.ndarray) -> None:
     """Fill `out`, which holds zeros, with one view's kernel."""
     left, right = a["vectors"][view], b["vectors"][view]
+    right.flags.writeable = False  # as in a mapped file, so that the loops are compiled for one type
     norms = _half_norms(right)
     ours, theirs = _by_element(a), _by_element(b)
 

@@ -1,7 +1,7 @@
 """Label-free matrices between any molecules of a set: computed when asked for, or gathered from stored tiles."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numba import njit
@@ -16,11 +16,16 @@ Blocks = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def computed(model: Model, descriptors: Record) -> Blocks:
     """Blocks straight from the descriptors."""
-    take, compare = model.stage("descriptors").take, model.stage("kernels").compare
+    return fetched(model, partial(model.stage("descriptors").take, descriptors))
+
+
+def fetched(model: Model, descriptors: Callable[[np.ndarray], Record]) -> Blocks:
+    """Blocks from a function that gives the descriptors at any places."""
+    compare = model.stage("kernels").compare
 
     def blocks(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        left = take(descriptors, a)
-        return compare(left, left if b is a else take(descriptors, b))
+        left = descriptors(a)
+        return compare(left, left if b is a else descriptors(b))
 
     return blocks
 

@@ -18,12 +18,12 @@ from deltaml.inputs import read_inputs
 from deltaml.levels.calculators import METHODS
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
-from deltaml.pipeline import Pipeline, usable
+from deltaml.pipeline import usable
 from deltaml.prediction import file
 from deltaml.prediction.atoms import as_molecules
 from deltaml.prediction.predictor import OK, Predictor
 from deltaml.prediction.trained import stretch
-from deltaml.prediction.training import train_all
+from deltaml.prediction.training import enrolled, train_all
 from deltaml.study.schema import Study
 from deltaml.units import ENERGY
 
@@ -74,11 +74,12 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
             molecules.append(item)
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             study = self._study(Path(self.cache or folder))
-            pipeline = Pipeline(study, read_inputs(study, molecules))
-            usable(pipeline.levels)
-            if pipeline.levels.drops:
-                warnings.warn(pipeline.levels.summary(10).removesuffix(", in tables/dropped.csv"), stacklevel=2)
-            self.trained_ = train_all(pipeline)
+            user = f"DeltaRegressor {self.model} from {study.pairs[0].label}"
+            with enrolled(study, Path(), user, read_inputs(study, molecules)) as pipeline:
+                usable(pipeline.levels)
+                if pipeline.levels.drops:
+                    warnings.warn(pipeline.levels.summary(10).removesuffix(", in tables/dropped.csv"), stacklevel=2)
+                self.trained_ = train_all(pipeline)
         return self
 
     def predict(self, X: Structures) -> np.ndarray:

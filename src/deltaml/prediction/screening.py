@@ -19,20 +19,17 @@ def screening_tables(pipeline: Pipeline, size: int | None) -> dict[str, Table]:
     if size and size > len(levels.used):
         raise Refusal(f"screen.train: {size} labels are asked for, but only {len(levels.used)} molecules can be used")
     trained = train(pipeline, pair, study.models[-1], size)
-    reference, baselines = levels.paired(pair)
+    rows, reference = pipeline.rows(pair, np.arange(len(levels.molecules)))
+    baselines, lacking = rows.baselines, np.isnan(rows.baselines).any(axis=1).tolist()
     known = {molecule.id for molecule in trained.molecules}
     rest = [i for i, molecule in enumerate(levels.molecules) if molecule.id not in known and i not in levels.drops]
-    refused = {
-        i: trained.objection(levels.molecules[i]) or ("no value for a baseline" if np.isnan(baselines[i]).any() else "")
-        for i in rest
-    }
+    refused = {i: trained.objection(levels.molecules[i]) or "no value for a baseline" * lacking[i] for i in rest}
     places = np.array([index for index in rest if not refused[index]], dtype=int)
-    electronic = pipeline.electronic(trained.study.features)
     values, deviations, in_domain = np.zeros((3, len(places)))
     for start in range(0, len(places), _BATCH):
         span = slice(start, start + _BATCH)
-        some = {program: [results[index] for index in places[span]] for program, results in electronic.items()}
-        found = trained.assess([pipeline.geometries[index] for index in places[span]], baselines[places[span]], some)
+        some = rows.take(places[span])._replace(places=np.arange(len(places[span])))
+        found = trained.assess_described(pipeline.descriptors(*study.explored, places[span]), some)
         values[span], deviations[span], in_domain[span] = found.values, found.deviations, found.in_domain
     reach = stretch(trained.scores, 0.9) * deviations
     numbers = (np.column_stack([values, values - reach, values + reach, reference[places]]) / unit).tolist()

@@ -100,6 +100,10 @@ class Trained:
         descriptors = self.model.stage("descriptors").describe(molecules, electronic, self.basis)
         states = np.array([(molecule.charge, molecule.multiplicity) for molecule in molecules])
         rows = Rows(np.arange(len(molecules)), baselines, flatten(molecules).counts(self.elements), states)
+        return self.assess_described(descriptors, rows)
+
+    def assess_described(self, descriptors: Record, rows: Rows) -> Assessed:
+        """`assess`, from descriptors on the model's basis, and rows whose places count from zero."""
         kernels = self.model.stage("kernels")
         across = self.prior.covariance(kernels.compare(descriptors, self.descriptors), rows, self.task.train)
         values = self.prior.mean(rows) + across @ self.weights
@@ -147,7 +151,7 @@ def train(pipeline: Pipeline, pair: Pair, model: str, size: int | None = None) -
     if len(task.labels) < 2:
         raise Refusal("a model needs at least two labelled molecules")
     which, places = pipeline.study.description(model, pair), task.train.places
-    descriptors = MODELS[model].stage("descriptors").take(pipeline.descriptors(*which), places)
+    descriptors = pipeline.described(*which, places)
     task = replace(task, train=task.train._replace(places=np.arange(len(places))))
     blocks = computed(MODELS[model], descriptors)
 
@@ -167,7 +171,7 @@ def train(pipeline: Pipeline, pair: Pair, model: str, size: int | None = None) -
     return Trained(
         _cut_down(pipeline.study, pair, model),
         [pipeline.levels.molecules[place] for place in places],
-        np.unique(pipeline.levels.flat.numbers),
+        pipeline.elements,
         pipeline.basis(*which),
         descriptors,
         task,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from deltaml.errors import Refusal
+from deltaml.hdf import Record
 from deltaml.housekeeping import using
 from deltaml.inputs import inputs_key
 from deltaml.pipeline import Pipeline
@@ -39,11 +40,14 @@ def chosen_study(path: Path, target: str | None = None, baseline: str | None = N
 
 
 @contextmanager
-def enrolled(study: Study, study_file: Path, command: str) -> Iterator[Pipeline]:
-    """The study's pipeline for a `command`. Pruning the cache spares the files that the block uses."""
-    key = inputs_key(study)
-    with using(study.cache, study_file, command) as used:
-        pipeline = Pipeline(study, key)
+def enrolled(study: Study, owner: Path, command: str, inputs: Record | None = None) -> Iterator[Pipeline]:
+    """The study's pipeline for a `command`. Pruning the cache spares the files that the block uses.
+
+    The `owner` is the study's file, or for `inputs` that come from no file, the working folder.
+    """
+    source = inputs or inputs_key(study)
+    with using(study.cache, owner, command) as used:
+        pipeline = Pipeline(study, source)
         try:
             yield pipeline
         finally:
