@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from support import small_molecules, write_xyz
 
 from deltaml import DeltaRegressor, Refusal
+from deltaml.housekeeping import tidy
 from deltaml.units import ENERGY
 
 
@@ -63,3 +64,14 @@ def test_a_molecule_without_a_number_gives_nan(tabled, data):
         with pytest.raises(Refusal, match=cause):
             DeltaRegressor("low").fit(X, y)
     assert "target" not in atoms[0].info
+
+
+def test_pruning_spares_what_the_last_fit_used(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    estimator, cache = DeltaRegressor("low", model="paper", cache="kept"), tmp_path / "kept"
+    estimator.fit(data[0][:20], data[1][:20])
+    earlier = set(cache.rglob("*.h5"))
+    estimator.fit(data[0][:30], data[1][:30])
+    latest = set(cache.rglob("*.h5")) - earlier
+    tidy(cache, prune=True)
+    assert set(cache.rglob("*.h5")) == latest != set()
