@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deltaml.errors import Refusal
+from deltaml.garbage import collect_seldom
 from deltaml.home import replace_unwritable_home
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # idle BLAS threads spin for 2¹⁸ cycles, not 2²⁶
     if getattr(options, "threads", None):  # before NumPy loads
         os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(options.threads)))
+    collect_seldom()
     try:
         if options.action is not _run:  # a run does so once Snakemake has found the user's profiles
             replace_unwritable_home()

@@ -11,6 +11,7 @@ from time import perf_counter
 from typing import Any
 
 from deltaml.errors import Refusal
+from deltaml.garbage import collect_seldom
 from deltaml.pipeline import Pipeline
 from deltaml.plan import current
 from deltaml.receipts import write_receipt
@@ -40,6 +41,7 @@ class Running:
 @contextmanager
 def running(snakemake: Any) -> Iterator[Running]:
     """Run the block as the job that the script's `snakemake` object describes."""
+    collect_seldom()
     logging.raiseExceptions = False  # on a full disk, each lost line would print a traceback
     handler = logging.FileHandler(snakemake.log[0], "w", "utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
