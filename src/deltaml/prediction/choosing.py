@@ -10,12 +10,11 @@ from deltaml import hdf
 from deltaml.errors import Refusal
 from deltaml.fits.selection import MOST_PICKS
 from deltaml.hdf import Record
-from deltaml.inputs import input_files, inputs_key
+from deltaml.inputs import input_files
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.sampling import lots
-from deltaml.pipeline import Pipeline
 from deltaml.prediction.output import destination, say
-from deltaml.prediction.training import changed
+from deltaml.prediction.training import changed, enrolled
 from deltaml.study.loading import load_study
 from deltaml.study.schema import Study
 from deltaml.tables import as_csv
@@ -27,15 +26,17 @@ def choose(study_file: Path, count: int, strategy: str, output: Path | None) -> 
         raise Refusal(f"-n: at most {MOST_PICKS:,} molecules are selected at a time")
     study = _cut_down(load_study(study_file, {"explore": None}, to_run=False))
     path = output and destination(output, [study_file, *input_files(study)])
-    pipeline = Pipeline(study, inputs_key(study))
-    levels = pipeline.levels
-    shuffled = np.argsort(lots(levels.inputs["ids"], study.validation.seed, "rank"))
-    shuffled = shuffled[~np.isin(shuffled, list(levels.drops))]
-    blank = levels.unlabelled[shuffled] | (not study.targets)
-    say(f"{np.sum(~blank)} molecules are labelled, {blank.sum()} are not, and {len(levels.drops)} are dropped")
-    if count > blank.sum():
-        raise Refusal(f"-n: {count} molecules are asked for, but only {blank.sum()} lack a label")
-    picks = [levels.molecules[place] for place in pipeline.selected(shuffled[blank], shuffled[~blank], count, strategy)]
+    with enrolled(study, study_file, "select") as pipeline:
+        levels = pipeline.levels
+        shuffled = np.argsort(lots(levels.inputs["ids"], study.validation.seed, "rank"))
+        shuffled = shuffled[~np.isin(shuffled, list(levels.drops))]
+        blank = levels.unlabelled[shuffled] | (not study.targets)
+        say(f"{np.sum(~blank)} molecules are labelled, {blank.sum()} are not, and {len(levels.drops)} are dropped")
+        if count > blank.sum():
+            raise Refusal(f"-n: {count} molecules are asked for, but only {blank.sum()} lack a label")
+        picks = [
+            levels.molecules[place] for place in pipeline.selected(shuffled[blank], shuffled[~blank], count, strategy)
+        ]
     if output and output.suffix.lower() == ".xyz":
         text = "".join(map(_frame, picks))
     else:
