@@ -99,3 +99,14 @@ def test_a_mostly_unlabelled_set_stores_no_kernel(tmp_path, monkeypatch):
     energies.assign(high=energies["high"].mask(energies.index >= 25)).to_csv(tmp_path / "energies.csv", index=False)
     assert tables_of(study)["learning_curves"]["count"].tolist() == [25] * 4
     assert not list(tmp_path.glob("results/.cache/kernels/*"))
+
+
+def test_selection_from_a_large_set_describes_only_its_candidates(tmp_path, monkeypatch):
+    study = write_study(tmp_path, models=["local"])
+    candidates, labelled = np.arange(59, 8, -5), np.array([31, 2])
+    tiled = pipeline_of(study).selected(candidates, labelled, 4, "farthest")
+    edit_study(study, cache="other")
+    monkeypatch.setattr(pipeline, "TILE", 20)
+    monkeypatch.setattr(pipeline, "_MOST_TILED", 0)
+    assert pipeline_of(study).selected(candidates, labelled, 4, "farthest").tolist() == tiled.tolist()
+    assert len(list(tmp_path.glob("other/descriptors/*"))) == 1  # the basis

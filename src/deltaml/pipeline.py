@@ -53,7 +53,7 @@ def tiles(levels: Levels) -> list[tuple[int, int]]:
     """The stored tiles of a kernel. A large or mostly unlabelled set has none, and each fit computes its blocks."""
     count, names = len(levels.molecules), levels.inputs["levels"]
     given = levels.inputs["values"][[name in levels.study.targets for name in names]]
-    labelled = np.isfinite(given).all(axis=0).sum()
+    labelled = np.isfinite(given).all(axis=0).sum() if levels.study.targets else 0
     stored = count <= _MOST_TILED and (count <= TILE or 2 * labelled > count)
     return [(row, column) for row in range(-(-count // TILE) * stored) for column in range(row + 1)]
 
@@ -170,11 +170,18 @@ class Pipeline:
 
         def build() -> Record:
             from deltaml.fits.local import usual_prior
-            from deltaml.fits.selection import Pool, select
+            from deltaml.fits.selection import MOST_CANDIDATES, MOST_PICKS, Pool, select
+            from deltaml.kernels.blocks import computed
 
             rows = self._rows(np.empty((len(self.levels.molecules), 0)))
             prior = usual_prior(rows.take(candidates), intensive)
-            pool = Pool(prior, self.blocks(*study.selecting), rows.take(candidates), rows.take(labelled))
+            if tiles(self.levels):
+                blocks = self.blocks(*study.selecting)
+            else:
+                seen = np.union1d(candidates[:MOST_CANDIDATES], labelled[:MOST_PICKS])
+                blocks = computed(MODELS[study.selecting[0]], self.described(*study.selecting, seen))
+                rows = rows._replace(places=np.searchsorted(seen, rows.places))
+            pool = Pool(prior, blocks, rows.take(candidates), rows.take(labelled))
             return {"picks": candidates[select(pool, count, strategy)]}
 
         key = digest(self.key(*study.selecting, "fits"), candidates, labelled, count, strategy, intensive)

@@ -10,14 +10,14 @@ from itertools import islice
 import numpy as np
 from scipy.linalg import blas, solve_triangular
 
-from deltaml.fits.exact import cholesky, lower_covariance, spans
+from deltaml.fits.exact import cholesky, lower_covariance, own_variances, spans
 from deltaml.fits.task import Prior, Rows
 from deltaml.kernels.blocks import Blocks
 
 MOST_PICKS = 5000
 """More than this many are neither picked nor taken into account as labelled."""
 
-_CANDIDATES = 10_000
+MOST_CANDIDATES = 10_000
 _JUDGES = 2000
 _CAUTION = 1.2  # above 1, it holds back from outliers, which the prior credits too much
 _AHEAD = 32  # covariances with the likeliest next picks are computed together
@@ -28,9 +28,9 @@ class Pool:
 
     def __init__(self, prior: Prior, blocks: Blocks, candidates: Rows, labelled: Rows) -> None:
         self.prior, self.blocks = prior, blocks
-        self.rows, self.labelled = candidates.take(slice(_CANDIDATES)), labelled.take(slice(MOST_PICKS))
+        self.rows, self.labelled = candidates.take(slice(MOST_CANDIDATES)), labelled.take(slice(MOST_PICKS))
         self.judges = self.rows.take(slice(_JUDGES))
-        self.variances = self.own(self.rows)
+        self.variances = own_variances(prior, blocks, self.rows)
 
     def between(self, a: Rows, b: Rows) -> np.ndarray:
         out = np.empty((len(a.places), len(b.places)))
@@ -38,13 +38,10 @@ class Pool:
             out[left] = self.prior.covariance(self.blocks(a.places[left], b.places), a.take(left), b)
         return out
 
-    def own(self, rows: Rows) -> np.ndarray:
-        runs = [rows.take(slice(start, start + 128)) for start in range(0, len(rows.places), 128)]
-        return np.concatenate([[], *(self.between(some, some).diagonal() for some in runs)])
-
     def apart(self, b: Rows) -> np.ndarray:
         """Each candidate's distance from each of `b`: the prior deviation of the difference of their values."""
-        return np.sqrt((self.variances[:, None] + self.own(b) - 2 * self.between(self.rows, b)).clip(0))
+        theirs = own_variances(self.prior, self.blocks, b)
+        return np.sqrt((self.variances[:, None] + theirs - 2 * self.between(self.rows, b)).clip(0))
 
 
 def _variance(pool: Pool) -> Iterator[int]:
