@@ -6,6 +6,9 @@ Rows are named as in the table's first column. The sets are 10, 1000 and 100000 
 structures of about 100 atoms, each a row of QM9 molecules. B3LYP enthalpies are learned from tabled B3LYP energies, so
 no calculator runs, and no fit has more than 1,000 labels. Work files go to results/bench/timings/.
 
+`run` cross-validates both models on every molecule. `explore` follows it, and finds its descriptors. `reactions` has
+one isomerisation for every ten molecules. `rank` finds few conformers in QM9: a set full of them takes twice as long.
+
 A command's time is that of its whole process. A function's is that of its first call in a fresh process. Memory is the
 summed resident size of all processes. Only the row `compile` includes numba's compiling.
 """
@@ -66,7 +69,7 @@ ROWS = {
     "select": Row("deltaml select some.yaml -n {picks} -o out.xyz", cold=True),
     "predict": Row(f"deltaml predict {_REQUEST} -o out.csv"),
     "reactions": Row(f"deltaml reactions {_REQUEST} reactions.csv -o out.csv"),
-    "rank": Row(f"deltaml rank {_REQUEST} --group formula -o out.csv"),
+    "rank": Row(f"deltaml rank {_REQUEST} -o out.csv"),
     "read_molecules": Row("deltaml.read_molecules('molecules.xyz')", "deltaml.read_molecules"),
     "laplacian": Row("deltaml.kernels.laplacian(a, a[:1000], 1000)", _VECTORS),
     "model.fit": Row("model.fit(X, y)", _NEW),

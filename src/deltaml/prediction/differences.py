@@ -30,7 +30,7 @@ def differences(predictor: Predictor, sums: Iterable[Terms | str]) -> Iterator[D
     places: dict[Case, int] = {}
     for terms in sums:
         batch.append(terms)
-        for case in () if isinstance(terms, str) else terms:
+        for case in () if isinstance(terms, str) else filter(terms.get, terms):
             places.setdefault(case, len(places))
         if len(places) >= _MOST_MEMBERS:
             yield from _of_batch(predictor, batch, places)
@@ -45,8 +45,9 @@ def _of_batch(predictor: Predictor, batch: list[Terms | str], places: dict[Case,
         if isinstance(terms, str):
             yield Difference(terms)
             continue
-        chosen, coefficients = [places[case] for case in terms], np.array(list(terms.values()))
+        chosen, coefficients = [places[case] for case in terms if terms[case]], np.array(list(terms.values()))
         value, reference, baseline = (coefficients @ [(case.value, case.label, case.start) for case in terms]).tolist()
-        variance = coefficients @ covariance[np.ix_(chosen, chosen)] @ coefficients
+        counted = coefficients[coefficients != 0]
+        variance = counted @ covariance[np.ix_(chosen, chosen)] @ counted
         inside = all(case.in_domain for case in terms)
         yield Difference(OK, value, float(np.sqrt(max(variance, 0))), inside, reference, baseline)
