@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from deltaml.routes import route_name
 from deltaml.units import ENERGY
 
 Rows = list[dict[str, str]]
@@ -24,6 +25,7 @@ _STYLE = {
     "figure.constrained_layout.use": True,
 }
 _MOST_POINTS = 5000
+_LONGEST_NAME = 80
 
 
 def draw_all(curves: Rows, predictions: Rows, unit: str, geometry: str, folder: Path) -> None:
@@ -45,21 +47,28 @@ def draw_all(curves: Rows, predictions: Rows, unit: str, geometry: str, folder: 
         plots.append(
             ("learning_curves", _learning_curves, [row for row in curves if row["size"] != "0" and row["mae"]], "")
         )
+    width = 4.8 + 0.075 * max(len(_short(route_name(*key))) for key in styles)  # inches, with room for the legend
+    height = max(3.7, 0.7 + 0.2 * len(styles))
     with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
         for name, draw, rows, note in plots:
-            figure = Figure(figsize=(6.6, 3.7 * len(targets)), dpi=150)
+            figure = Figure(figsize=(width, height * len(targets)), dpi=150)
             for axes, target in zip(figure.subplots(len(targets), squeeze=False).flat, targets, strict=True):
                 series = defaultdict(list)
                 for row in rows:
                     if row["target"] == target:
                         series[row["baseline"], row["model"]].append(row)
                 handles = [draw(axes, members, *styles[key], unit) for key, members in series.items()]
-                labels = [f"{model}, {'direct' if base == 'none' else f'from {base}'}" for base, model in series]
-                axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
-                axes.set_title(f"{target}, {where}{note}")
+                labels = [_short(route_name(*key)) for key in series]
+                scale = 3 if draw is _parity else 1
+                axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), markerscale=scale)
+                axes.set_title(f"{_short(target)}, {where}{note}", loc="left")
             figure.savefig(folder / f"{name}.png")
             figure.set_layout_engine("none")
             figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
 
 
 def _numbers(rows: Rows, *names: str) -> np.ndarray:

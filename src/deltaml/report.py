@@ -1,14 +1,20 @@
 """The report: one HTML file that works offline, and a few lines for the terminal."""
 
 import base64
+import math
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from deltaml.explore.view import map_view
+from deltaml.findings import findings, plot_data
 from deltaml.levels.values import Levels
+from deltaml.provenance import provenance
 from deltaml.shipped import ROOT
 from deltaml.tables import read_table
+from deltaml.units import ENERGY
+
+_LARGEST_PICTURE = 250_000  # bytes; pictures stand in for the plots where scripts cannot run
 
 
 def render(levels: Levels, grouping: str, folders: Iterable[Path]) -> str:
@@ -16,23 +22,34 @@ def render(levels: Levels, grouping: str, folders: Iterable[Path]) -> str:
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     study, files = levels.study, {path.name: path for folder in folders for path in folder.glob("*")}
+    decimals = 2 + math.ceil(math.log10(ENERGY[study.unit]))  # enough for 0.01 kcal/mol
     environment = Environment(loader=FileSystemLoader(ROOT / "workflow"), autoescape=True, undefined=StrictUndefined)
-    environment.filters["figure"] = _figure
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {
+        "figure": _figure,
+        "energy": lambda cell: "" if cell == "" else f"{float(cell):.{decimals}f}",
+        "whole": lambda cell: "" if cell == "" else f"{float(cell):,.0f}",
+        "basename": lambda path: Path(path).name,
+    }
 
     def read(name: str) -> list[dict[str, str]]:
         return read_table(files[f"{name}.csv"]) if f"{name}.csv" in files else []
 
+    targets = findings(levels, read("learning_curves"), read("routes"), files["predictions.csv"])
+    pictures = [path for path in files.values() if path.suffix == ".png" and path.stat().st_size <= _LARGEST_PICTURE]
     return environment.get_template("report.html.j2").render(
         study=study,
         grouping=grouping,
         statuses=Counter(levels.status),
+        dropped=len(levels.drops),
         notes=levels.notes,
+        causes=Counter(cause for _, _, cause in levels.notes),
+        targets=targets,
+        plots=plot_data(levels, targets) | {"decimals": decimals},
+        provenance=provenance(study, levels.inputs.get("files", {})),
         read=read,
         map_view=lambda: map_view(levels, read),
-        answer=answer,
-        images={
-            path.stem: base64.b64encode(path.read_bytes()).decode() for path in files.values() if path.suffix == ".png"
-        },
+        pictures={path.stem: base64.b64encode(path.read_bytes()).decode() for path in pictures},
     )
 
 
@@ -54,7 +71,7 @@ def closing_lines(folder: Path, unit: str) -> str:
         ]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines += [f"{title} ({unit})", *("  ".join(map(str.rjust, row, widths)) for row in cells)]
-    lines += answer(read_table(folder / "tables/routes.csv"), unit)
+    lines += _answer(read_table(folder / "tables/routes.csv"), unit)
     if (folder / "tables/screening.csv").exists():
         lines.append(f"Screened molecules, lowest first: {folder / 'tables/screening.csv'}")
         recall = read_table(folder / "tables/screening_recall.csv")
@@ -62,7 +79,7 @@ def closing_lines(folder: Path, unit: str) -> str:
     return "\n".join([*lines, f"Report: {(folder / 'report.html').absolute()}"])
 
 
-def answer(routes: list[dict[str, str]], unit: str) -> list[str]:
+def _answer(routes: list[dict[str, str]], unit: str) -> list[str]:
     """For each target, a sentence on its best route."""
     sentences: dict[str, str] = {}
     for row in routes:

@@ -17,6 +17,11 @@ _FLATTEST = -0.05
 _FARTHEST = 1000  # times the largest size
 
 
+def route_name(baseline: str, model: str) -> str:
+    """A route, as legends and tables call it."""
+    return f"{model}, {'direct' if baseline == 'none' else f'from {baseline}'}"
+
+
 def labels_needed(sizes: Sequence[int], errors: Sequence[float], goal: float) -> tuple[int | None, str]:
     """The size from which a curve stays within `goal`, and how it was found.
 

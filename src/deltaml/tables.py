@@ -1,9 +1,9 @@
 """The output tables, as named columns in the study's unit."""
 
 import csv
-import io
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ Table = list[Sequence[Any]]
 """A header, then rows."""
 
 CURVE = ("target", "baseline", "model", "size")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA = re.compile(r"(?!'*-\d+(\.\d+)?\Z)'*(\s*[-=+@]|[\t\r])")  # also behind apostrophes, so that it can be undone
+_SEPARATOR = re.compile(r'[",;\t\r\n]')  # spreadsheets split at more than `csv.writer` quotes
 
 
 def all_tables(pipeline: Pipeline) -> dict[str, Table]:
@@ -64,9 +65,7 @@ def molecules_table(levels: Levels) -> Table:
 
 def as_csv(table: Iterable[Sequence[Any]]) -> str:
     """CSV text. NaN is blank, and text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows([_cell(value) for value in row] for row in table)
-    return out.getvalue()
+    return "".join([(",".join(map(_cell, row)) or '""') + "\n" for row in table])
 
 
 def write_tables(tables: dict[str, Table], folder: Path) -> None:
@@ -77,20 +76,30 @@ def write_tables(tables: dict[str, Table], folder: Path) -> None:
 
 def read_table(path: Path) -> list[dict[str, str]]:
     """The rows of a table that `as_csv` wrote."""
+    lines = table_lines(path)
+    header = next(lines)
+    return [dict(zip(header, line, strict=True)) for line in lines]
+
+
+def table_lines(path: Path) -> Iterator[list[str]]:
+    """The header and then each row of a table that `as_csv` wrote, without holding the table."""
+    csv.field_size_limit(2**31 - 1)
     with path.open(encoding="utf-8", newline="") as file:
-        rows = ([_text(cell) for cell in row] for row in csv.reader(file))
-        header = next(rows)
-        return [dict(zip(header, row, strict=True)) for row in rows]
+        for line in csv.reader(file):
+            yield list(map(_text, line)) if "'" in "".join(line) else line
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Any) -> str:
     if isinstance(value, float):
         return "" if value != value else f"{value:.13g}"
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    text = f"'{value}" if _FORMULA.match(value) else value
+    return '"' + text.replace('"', '""') + '"' if _SEPARATOR.search(text) else text
 
 
 def _text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def _splits(pipeline: Pipeline) -> Iterable[Sequence[Any]]:

@@ -51,8 +51,7 @@ def map_view(levels: Levels, read: Callable[[str], list[dict[str, str]]]) -> dic
         places = [cell(name, *axis, 5) for axis in axes]
         values = [cell(name, table, column, 0 if kind == "category" else 7) for _, kind, table, column in colours]
         row = [name, molecules[name].formula, drawing(molecules[name]), places, values]
-        text = json.dumps(row)
-        if (size := size + len(text) + 5 * sum(map(text.count, "<>&'"))) > _MOST_BYTES:  # those four get escaped
+        if (size := size + page_bytes(row)) > _MOST_BYTES:
             break
         rows.append(row)
     return {
@@ -61,6 +60,12 @@ def map_view(levels: Levels, read: Callable[[str], list[dict[str, str]]]) -> dic
         "molecules": rows,
         "total": len(ids),
     }
+
+
+def page_bytes(data: Any) -> int:
+    """No fewer bytes than `data` takes as JSON in the page, where four of HTML's characters are escaped."""
+    text = json.dumps(data)
+    return len(text) + 5 * sum(map(text.count, "<>&'"))
 
 
 def drawing(molecule: Molecule) -> list[Any]:
