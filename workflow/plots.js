@@ -69,7 +69,8 @@ const plots = (() => {
   }
 
   // Keep a plot drawn in `frame`, and give the function that draws it afresh. `describe()` gives its axes `x` and `y`
-  // (bare without a `title`), its `items` as [x, y, datum], `paint(layer, X, Y)`, and `card(datum)`: {title, lines, drawing}.
+  // (bare without a `title`; x may offer `ticks`), its `items` as [x, y, datum], `paint(layer, X, Y)`,
+  // and `card(datum)`: {title, lines, drawing}.
   function chart(frame, describe, shape = 0.8) {
     const [svg, card] = frame.children;
     let zoom = [], pressed = null, plot, X, Y, spots, ring, box;
@@ -94,7 +95,8 @@ const plots = (() => {
         write(label(value), left - 6, Y(value) + 4, { "text-anchor": "end" });
       }
       if (titled) {
-        for (const value of ticks(...X.ends, plot.x.log, Math.min(8, room))) {
+        const own = plot.x.ticks, apart = own?.every((value, i) => !i || X(value) - X(own[i - 1]) > longest([value]) + 4);
+        for (const value of apart && !zoom[0] ? own : ticks(...X.ends, plot.x.log, Math.min(8, room))) {
           add(svg, "path", { d: `M${X(value)} ${top}V${bottom}`, stroke: GRID });
           if (X(value) + longest([value]) / 2 < width) write(label(value), X(value), bottom + 16);
         }

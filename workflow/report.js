@@ -15,8 +15,9 @@
 
   function learning(routes, all) {
     const items = routes.flatMap((route) => route.curve.map((row) => [row[0], row[1], [route, row]]));
+    const sizes = [...new Set(all.flatMap((route) => route.curve.map(([size]) => size)))].sort((a, b) => a - b);
     return {
-      x: { title: "Labels (training molecules)", log: true, values: all.flatMap((route) => route.curve.map(([size]) => size)) },
+      x: { title: "Labels (training molecules)", log: true, values: sizes, ticks: sizes },
       y: { title: `MAE (${unit})`, log: true, values: [goal, ...items.flatMap(([, mae, [, row]]) => [mae, mae + row[2]])] },
       items,
       paint(layer, X, Y) {

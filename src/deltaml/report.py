@@ -27,6 +27,7 @@ def render(levels: Levels, grouping: str, folders: Iterable[Path]) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {
         "figure": _figure,
+        "cost": _cost,
         "energy": lambda cell: "" if cell == "" else f"{float(cell):.{decimals}f}",
         "whole": lambda cell: "" if cell == "" else f"{float(cell):,.0f}",
         "basename": lambda path: Path(path).name,
@@ -90,9 +91,13 @@ def _answer(routes: list[dict[str, str]], unit: str) -> list[str]:
             count = {"at most": "at most {:,} labels", "extrapolated": "about {:,} labels (extrapolated)"}
             labels = count.get(row["basis"], "{:,} labels (read from the curve)").format(int(row["labels"]))
             route = f"{row['model']}, {start}, needs {labels}" if row["model"] else "compute every molecule"
-            cost = f" That is the cheapest route, at a cost of {float(row['cost']):,.4g}." if row["cost"] else ""
+            cost = f" That is the cheapest route, at a cost of {_cost(row['cost'])}." if row["cost"] else ""
             sentences[row["target"]] = f"{opening} {route}.{cost}"
     return list(sentences.values())
+
+
+def _cost(cell: str) -> str:
+    return cell and format(float(cell), ",.0f" if float(cell) >= 100 else ".3g")
 
 
 def _figure(cell: str | float) -> str:

@@ -1,5 +1,6 @@
 """What the commands give back: a CSV file written whole or not at all, progress, and a closing summary."""
 
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -64,7 +65,7 @@ class Tally:
     def cells(self, name: str, status: str, value: float, deviation: float, in_domain: bool) -> tuple[Any, ...]:
         """Count a row, and give its value, `lower`, `upper`, `in_domain` and `status`."""
         self._counts["rows"] += 1
-        if value != value:
+        if math.isnan(value):
             if len(self._failures) < _FAILURES_SHOWN:
                 self._failures.append(f"  {name}: {status}")
             return np.nan, np.nan, np.nan, False, status
@@ -76,7 +77,7 @@ class Tally:
     def compare(self, label: float, value: float, deviation: float, baseline: float, shifted: float = np.nan) -> None:
         """Count a row's errors, if it has a label and a value."""
         miss = abs(value - label)
-        if miss == miss:
+        if not math.isnan(miss):
             self._counts["labelled"] += 1
             self._sums += miss, abs(baseline - label), abs(shifted - label), miss <= self._stretch * deviation
 
@@ -88,9 +89,9 @@ class Tally:
         if labelled:
             model, raw, shifted = self._sums[:3] / labelled / ENERGY[self._unit]
             line = f"MAE on {labelled} with labels: {model:.4g} {self._unit}"
-            if raw == raw:
-                line += f"; uncorrected baseline {raw:.4g}" + f" ({shifted:.4g} once shifted)" * bool(
-                    shifted == shifted
-                )
+            if not math.isnan(raw):
+                line += f"; uncorrected baseline {raw:.4g}"
+                if not math.isnan(shifted):
+                    line += f" ({shifted:.4g} once shifted)"
             lines += [line, f"The {100 * self._confidence:g}% intervals cover {self._sums[3] / labelled:.1%} of them"]
         return "\n".join(lines)
