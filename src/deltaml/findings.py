@@ -71,7 +71,7 @@ def findings(levels: Levels, curves: list[Row], needs: list[Row], predictions: P
     for row in curves:
         if row["mae"]:
             sizes[row["target"], row["baseline"], row["model"]][int(row["size"])] = row
-    needed = {(row["target"], row["baseline"], row["model"]): row for row in needs}
+    needed: dict[tuple[str, ...], Row] = {(row["target"], row["baseline"], row["model"]): row for row in needs}
     routes = {key: Route(key[1], key[2], curve, needed.get(key)) for key, curve in sizes.items() if max(curve)}
     _add_points(levels, {(*key, route.last["size"]): route for key, route in routes.items()}, predictions)
     targets = []

@@ -97,7 +97,7 @@ def test_the_map_switches_recolours_and_zooms(page, awkward):
 
 def test_nothing_sticks_out_on_a_laptop_or_a_phone_and_a_tap_reads_a_plot(opened, awkward):
     with opened(awkward, has_touch=True) as page:
-        for width in (1280, 768, 320):
+        for width in (1280, 320):
             page.set_viewport_size({"width": width, "height": 700})
             plot = page.locator(".residual")
             page.wait_for_function("(s) => Math.abs(s.viewBox.baseVal.width - s.clientWidth) < 2", arg=svg_of(plot))

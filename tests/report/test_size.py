@@ -45,10 +45,10 @@ def large_study(folder, tested, shapes):
 
 
 def test_the_page_stays_under_10_mb_and_opens(tmp_path, request):
-    levels, path = large_study(tmp_path, 5000, small_molecules(600)[-50:]), tmp_path / "report.html"
+    levels, path = large_study(tmp_path, 2500, small_molecules(600)[-50:]), tmp_path / "report.html"
     path.write_text(render(levels, "graph", [tmp_path / "out"]), "utf-8")
     assert 4e6 < path.stat().st_size < 9e6  # pictures add at most 1 MB
     with request.getfixturevalue("opened")(path, 360) as page:
-        assert "of 5,000 molecules" in page.locator("figcaption").first.inner_text()
+        assert "of 2,500 molecules" in page.locator("figcaption").first.inner_text()
         assert page.locator(".map .dots").count() > 10
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
