@@ -12,6 +12,7 @@ from deltaml.hdf import Record
 from deltaml.levels.join import Column, Note, join_column
 from deltaml.levels.kinds import by_number, convert
 from deltaml.levels.plausibility import check_kind
+from deltaml.levels.records import check_bytes
 from deltaml.molecules import sources
 from deltaml.molecules.datasets import DATASETS
 from deltaml.molecules.molecule import Molecule
@@ -39,6 +40,8 @@ def input_digests(study: Study) -> dict[str, str]:
     for path in files:
         if not path.is_file():
             raise Refusal(f"{path}: not a file")
+    for table in filter(None, (source.table for source in _sources(study))):
+        check_bytes(table.name, table.stat().st_size)
     return {str(path): file_digest(path) for path in dict.fromkeys(files)}
 
 

@@ -1,13 +1,19 @@
+import ctypes
+import tempfile
+
 import numpy as np
 import pytest
 from ase.build import molecule as g2_atoms
+from faults import FAULTY_CALCULATOR, at_every_start
+from mopactools import binding
 from pyscf import cc, dft, gto, scf
 from support import g2, tables_of, write_study, write_xyz
 from tblite.ase import TBLite
 
 from deltaml.cache import Cache
 from deltaml.errors import Refusal
-from deltaml.levels.calculators import Calculation
+from deltaml.levels.calculators import Calculation, Failure, abinitio, mopac, program_of
+from deltaml.levels.kinds import ATOM_HEATS
 from deltaml.levels.store import calculate
 from deltaml.molecules.molecule import Molecule
 
@@ -84,6 +90,10 @@ def test_gfn2_matches_its_ase_calculator_and_a_level_keeps_its_own_geometry(tmp_
         ({"compute": "b3lpy", "basis": "sto-3g"}, "functional"),
         ({"compute": "hf", "basis": "sto-33"}, "basis"),
         ({"compute": "hf"}, "basis"),
+        ({"compute": "hf", "basis": "a@b@c"}, "basis"),
+        ({"compute": "wb97x-2", "basis": "sto-3g"}, "functional"),
+        ({"compute": "*", "basis": "sto-3g"}, "functional"),
+        ({"compute": "lda", "basis": "sto-3g"}, "svwn"),
         ({"compute": "pbe", "basis": "sto-3g", "dispersion": "d9"}, "dispersion"),
         ({"compute": "pm7", "basis": "sto-3g"}, "does not take"),
         ({"compute": "pm7", "kind": "total"}, "cannot become"),
@@ -99,3 +109,78 @@ def test_density_fitting_moves_an_energy_only_slightly(tmp_path):
     runs = [Calculation("hf", options=options | {"density_fit": fitted}) for fitted in (False, True)]
     exact, fitted = (calculate(Cache(tmp_path), run, [g2("H2O")])[0].arrays["value"] for run in runs)
     assert 0 < abs(exact - fitted) < 0.05
+
+
+def diethyl_sulfate():
+    """With a twofold axis, which holds MOPAC's first guess in an excited state."""
+    half = np.array(
+        [
+            [0.0, 3.591, -1.549],
+            [0.0, 2.563, -0.435],
+            [-0.0, 1.27, -1.015],
+            [1.26, 0.0, 0.714],
+            [0.88, 3.466, -2.189],
+            [0.0, 4.606, -1.142],
+            [-0.88, 3.466, -2.189],
+            [0.891, 2.69, 0.188],
+            [-0.891, 2.69, 0.188],
+        ]
+    )
+    numbers = np.array([16, *[6, 6, 8, 8, 1, 1, 1, 1, 1] * 2])
+    return Molecule("sulfate", numbers, np.vstack([[0, 0, 0], half, half * [-1, -1, 1]]))
+
+
+def test_pm7_leaves_an_excited_state_that_symmetry_holds():
+    """MOPAC's own program gives this value with each of the keywords CAMP, SHIFT=20 and UHF."""
+    assert mopac.run(diethyl_sulfate(), Calculation("pm7"))["value"] == pytest.approx(-173.29, abs=0.05)
+
+
+def test_atomic_heats_are_mopacs():
+    table = (ctypes.c_double * 83).in_dll(binding.libmopac, "parameters_c_mp_eheat_")
+    assert ATOM_HEATS[1:84].tolist() == pytest.approx(list(table))
+
+
+def test_a_mopac_gap_needs_no_plain_scratch_path(tmp_path, monkeypatch):
+    (folder := tmp_path / ("a b" * 80)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    assert mopac.run(g2("H2O"), Calculation("pm7", "gap"))["value"] / EV == pytest.approx(16.0, abs=0.5)
+
+
+@pytest.mark.parametrize(("method", "lanthanum"), [("pm7", True), ("am1", False), ("gfn2", True)])
+def test_what_a_valence_method_cannot_describe_gets_no_number(tmp_path, method, lanthanum):
+    corners = 2.1 * np.array([[0, 0, 0], [1, 0, 0], [-0.5, 0.866, 0], [-0.5, -0.866, 0]])
+    fluorides = [Molecule("MF3", np.array([z, 9, 9, 9]), corners, 0, spin) for z, spin in ((57, 1), (58, 2), (59, 3))]
+    states = [g2("Li", multiplicity=4), g2("H2O", charge=10), g2("H2O", multiplicity=7)]
+    outcomes = calculate(Cache(tmp_path), Calculation(method), [*fluorides, *states, g2("OH", charge=-1)])
+    assert [bool(outcome.arrays) for outcome in outcomes] == [lanthanum, *[False] * 5, True]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "basis", "potential"),
+    [("Zn", "aug-cc-pvdz-pp", "cc-pvdz-pp"), ("Ne", "ccecp-cc-pvdz", "ccecp"), ("Ne", "bfd-vdz", "bfd")],
+)
+def test_a_core_potential_under_another_name(symbol, basis, potential):
+    atom = Molecule(symbol, np.array([gto.charge(symbol)]), np.zeros((1, 3)))
+    found = abinitio.run(atom, Calculation("hf", options=program_of("hf").options | {"basis": basis}))
+    expected = scf.HF(gto.M(atom=symbol, basis=basis, ecp=potential, verbose=0)).kernel()
+    assert found["value"] / HARTREE == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_valence_basis_without_its_potential_gives_no_number():
+    with pytest.raises(Failure, match="core of O"):
+        abinitio.run(g2("H2O"), Calculation("hf", options=program_of("hf").options | {"basis": "gth-dzvp"}))
+
+
+@pytest.mark.parametrize("name", ["b97-1", "m06-2x", "cam-b3lyp", "wb97x-v", "hcth-93", "svwn", "pbe-d3bj", "hf-d3bj"])
+def test_a_functional_may_have_a_hyphen(name):
+    assert abinitio.check(name, program_of(name).options | {"basis": "sto-3g"}) is None
+
+
+def test_a_killed_worker_leaves_no_scratch_files(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    faults = {"CH4": "(__import__('tempfile').mkstemp(), os.kill(os.getpid(), 9))"}
+    at_every_start(FAULTY_CALCULATOR.format(faults=faults), tmp_path, monkeypatch)
+    assert "crashed" in calculate(Cache(tmp_path), Calculation("pm7"), [g2("CH4")])[0].failure
+    assert not list(scratch.iterdir())

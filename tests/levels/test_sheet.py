@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from deltaml.errors import Refusal
 from deltaml.levels import records
-from deltaml.levels.sheet import read_sheet
+from deltaml.levels.sheet import scan_sheet
 
 CLEAN = "id,low,high\na,-1.5,-2.25\nb,3.5,4.75\n"
 ROWS = [("a", "-1.5", "-2.25"), ("b", "3.5", "4.75")]
@@ -24,7 +24,11 @@ def read(tmp_path_factory):
 
     def read(content, columns=("low", "high"), **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return [(row.id, *row.cells) for row in read_sheet(path, columns, **options).rows]
+        table = scan_sheet(path, columns, **options)
+        rows = [row for row in table.rows if not row.aside]
+        if faulty := next((row for row in rows if row.fault), None):
+            raise Refusal(f"{table.place(faulty)}: {faulty.fault}")
+        return [(row.id, *row.cells) for row in rows]
 
     return read
 
@@ -163,7 +167,7 @@ def test_refusals(read, content, columns, message):
 def test_paths_that_are_no_file(tmp_path):
     for path, message in [(tmp_path, "folder"), (tmp_path / "absent.csv", "no such file")]:
         with pytest.raises(Refusal, match=message):
-            read_sheet(path, [2])
+            scan_sheet(path, [2])
 
 
 def test_size_limit(read, monkeypatch):
@@ -171,6 +175,23 @@ def test_size_limit(read, monkeypatch):
     for content in (CLEAN * 1000, gzip.compress(CLEAN.encode() * 1000), workbook(a=[["x" * 20_000]])):
         with pytest.raises(Refusal, match="limit"):
             read(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN + "c,1,2\n" * 100,
+        "id,low,high" + ",x" * 500 + "\n" + "a,1.5,2.5\n" * 3,
+        workbook(a=[["id", "low", "high"], *[["a", 1, 2]] * 100]),
+        workbook(a=[["id", "low", "high"], {"A": "a", "XFD": 1}]),
+    ],
+    ids=["long", "padded", "long workbook", "sparse workbook"],
+)
+def test_a_table_past_its_lines_or_cells_is_refused_and_never_cut(read, monkeypatch, content):
+    monkeypatch.setattr(records, "MAX_LINES", 50)
+    monkeypatch.setattr(records, "MAX_CELLS", 1000)
+    with pytest.raises(Refusal, match="limit of 50 lines or 1,000 cells"):
+        read(content)
 
 
 def test_workbook(read):

@@ -1,4 +1,5 @@
 import tracemalloc
+from itertools import repeat
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from deltaml.errors import Refusal
 from deltaml.molecules import reading, sources
+from deltaml.molecules.formats import FORMATS
 from deltaml.molecules.reading import Unreadable, read_frames, stream_frames
 
 SAME_AS_CLEAN = """crlf bom tabs lower_case atomic_numbers d_exponents star_caret_exponents blank_lines no_final_newline
@@ -148,8 +150,24 @@ def test_stream_memory_does_not_grow(tmp_path, monkeypatch):
 
 def test_too_many_molecules(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "MAX_MOLECULES", 2)
-    with pytest.raises(Refusal, match="line 9: more than 2 molecules"):
+    with pytest.raises(Refusal, match="more than 2 molecules"):
         read_frames(write(tmp_path, {"a.xyz": h2() * 3}))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_too_many_molecules_are_counted_and_not_parsed(tmp_path, monkeypatch, end):
+    monkeypatch.setattr(reading, "MAX_MOLECULES", 300)
+    frames = [f"1{end}{number}{end}H 0 0 0{end}" for number in range(400)]  # comments that look like counts
+    assert len(read_frames(write(tmp_path, {"a.xyz": "".join(frames[:300])}))) == 300
+    frames[5] = frames[5].replace("H", "Qz")
+    with pytest.raises(Refusal, match="more than 300 molecules"):
+        read_frames(write(tmp_path, {"a.xyz": "".join(frames)}))
+
+
+@pytest.mark.parametrize("suffix", [".xyz", ".sdf", ".out"])
+def test_endless_long_lines_stop_a_parser(suffix):
+    (frame,) = FORMATS[suffix].parse(repeat("x" * 2**20))
+    assert "MiB" in frame.fault[1]
 
 
 PIECES = st.binary(max_size=6) | st.sampled_from(

@@ -106,8 +106,57 @@ def test_tar_cut_between_members_is_refused(tmp_path):
 @pytest.mark.parametrize("limit", ["MAX_ARCHIVE_BYTES", "MAX_MEMBERS", "MAX_FILE_BYTES"])
 def test_limits(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(sources, limit, 2)
-    with pytest.raises(Refusal, match=r"more than .*2"):
+    with pytest.raises(Refusal, match=r"a\.zip.*: more than"):
         read(pack(tmp_path / "a.zip"))
+
+
+def test_a_declared_size_is_refused_before_anything_is_read(tmp_path, monkeypatch):
+    with (tmp_path / "a.xyz").open("wb") as sparse:
+        sparse.truncate(sources.MAX_FILE_BYTES + 1)
+    with pytest.raises(Refusal, match="more than 16 GiB"):
+        sources.files(tmp_path / "a.xyz")
+    header = tarfile.TarInfo("a.xyz")
+    header.size = sources.MAX_ARCHIVE_BYTES + 1
+    (tmp_path / "a.tar").write_bytes(header.tobuf())
+    with pytest.raises(Refusal, match="more than 2 GiB"):
+        read(tmp_path / "a.tar")
+    path = pack(tmp_path / "a.zip", {"a.xyz": b"1", "b.xyz": b"x" * 100})
+    monkeypatch.setattr(sources, "MAX_ARCHIVE_BYTES", 50)
+    monkeypatch.delattr(zipfile.ZipFile, "open")
+    with pytest.raises(Refusal, match="more than"):
+        read(path)
+
+
+def test_unpacking_stops_at_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 1000)
+    (tmp_path / "a.xyz.gz").write_bytes(gzip.compress(b"\n" * 2000))
+    with pytest.raises(Refusal, match="more than"):
+        read(tmp_path / "a.xyz.gz")
+
+
+@pytest.mark.parametrize("held", [0, 1 << 20])
+@pytest.mark.parametrize("name", ["a.zip", "a.tar.gz"])
+def test_an_entry_cannot_write_outside_its_folder(tmp_path, monkeypatch, name, held):
+    (inner := tmp_path / "outer/inner").mkdir(parents=True)
+    (kept := tmp_path / "kept.xyz").write_bytes(b"mine")
+    monkeypatch.chdir(inner)
+    monkeypatch.setattr(sources, "_HELD_BYTES", held)
+    names = ["../up.xyz", "../../kept.xyz", str(kept), "a/../../b.xyz", "..\\c.xyz"]
+    path = pack(inner / name, dict.fromkeys(names, b"theirs"))
+    before = sorted(tmp_path.rglob("*"))
+    assert {data for _, data in read(path)} == {b"theirs"}
+    assert (sorted(tmp_path.rglob("*")), kept.read_bytes()) == (before, b"mine")
+
+
+@pytest.mark.parametrize("kind", [tarfile.SYMTYPE, tarfile.LNKTYPE])
+def test_an_entry_cannot_read_outside_its_archive(tmp_path, kind):
+    (tmp_path / "kept.xyz").write_bytes(b"mine")
+    link = tarfile.TarInfo("a.xyz")
+    link.type, link.linkname = kind, str(tmp_path / "kept.xyz")
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.addfile(link)
+    with pytest.raises(Refusal, match="is a link"):
+        read(tmp_path / "a.tar")
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,12 @@ from deltaml.text import decode
 
 MAX_BYTES = 256 * 2**20  # after unpacking
 MAX_LINES = 5_000_000
+MAX_CELLS = 50_000_000  # empty ones too
 
 SAMPLE = 200  # rows from which the layout is learned
 SPACE, GRID = " ", ""  # in place of a separator: runs of whitespace; a workbook's cells
 _PACKED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh": bz2.open}
+_TRIM = "Keep only the rows and columns that are needed"
 _RULE = re.compile(r"[-=_:+|,;\s]*")
 COMMENT = re.compile(r"#(?!\d+\b)")
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
@@ -44,6 +46,18 @@ def read_records(path: Path, names: list[str], sheet: str | None) -> tuple[str, 
     return path.name, *_text(path.name, data, names)
 
 
+def check_bytes(name: str, size: int) -> None:
+    """Refuse a table of more bytes than the limit."""
+    if size > MAX_BYTES:
+        raise Refusal(f"{name}: larger than the limit of {MAX_BYTES >> 20} MiB for an unpacked table. {_TRIM}")
+
+
+def check_extent(name: str, lines: int, cells: int) -> None:
+    """Refuse a table of more lines or cells than the limits."""
+    if lines > MAX_LINES or cells > MAX_CELLS:
+        raise Refusal(f"{name}: past the limit of {MAX_LINES:,} lines or {MAX_CELLS:,} cells for a table. {_TRIM}")
+
+
 def aligned_cells(text: str) -> list[str]:
     """Cells parted by wide gaps and by decimal numbers, so that a name keeps its single spaces."""
     return [cell.strip() for cell in _GAP.split(text) if cell and cell.strip()]
@@ -58,12 +72,10 @@ def as_header(record: Record) -> list[list[str]]:
 
 
 def _load(path: Path) -> bytes:
-    too_large = Refusal(f"{path.name}: larger than the limit of {MAX_BYTES // 2**20} MiB for a table")
     try:
         if not path.is_file():
             raise Refusal(f"{path}: {'not a file but a folder or device' if path.exists() else 'no such file'}")
-        if path.stat().st_size > MAX_BYTES:
-            raise too_large
+        check_bytes(path.name, path.stat().st_size)
         data = path.read_bytes()
         for magic, unpack in _PACKED.items():
             if data.startswith(magic):
@@ -71,8 +83,7 @@ def _load(path: Path) -> bytes:
                     data = stream.read(MAX_BYTES + 1)
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise Refusal(f"{path.name}: cannot be read: {error}") from error
-    if len(data) > MAX_BYTES:
-        raise too_large
+    check_bytes(path.name, len(data))
     return data
 
 
@@ -83,11 +94,14 @@ def _worksheet(file: str, data: bytes, names: list[str], wanted: str | None) -> 
     def cells(title: str, *, stored: bool) -> list[list[str]]:
         page = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=stored)[title]
         page.reset_dimensions()  # some programs write wrong ones
-        return [[_cell_text(cell) for cell in row] for row in islice(page.iter_rows(), MAX_LINES)]
+        grid, count = [], 0
+        for row in page.iter_rows():
+            grid.append(["" if cell.value is None else _cell_text(cell) for cell in row])
+            check_extent(file, len(grid), count := count + len(row))
+        return grid
 
     try:
-        if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_BYTES:
-            raise ValueError(f"unpacked, it is larger than the limit of {MAX_BYTES // 2**20} MiB")
+        check_bytes(file, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         with warnings.catch_warnings(action="ignore"):
             pages = openpyxl.load_workbook(io.BytesIO(data), read_only=True).worksheets
             titles = [page.title for page in sorted(pages, key=lambda page: page.sheet_state != "visible")]
@@ -101,6 +115,8 @@ def _worksheet(file: str, data: bytes, names: list[str], wanted: str | None) -> 
                 found.append((f"{file}, sheet {title}" if len(titles) > 1 else file, records))
                 if any(sum(map(bool, row)) > 1 and holds(row, names) for _, row, _ in records[:SAMPLE]):
                     return found[-1]
+    except Refusal:
+        raise
     except Exception as error:  # a damaged workbook can raise anything in openpyxl
         raise Refusal(f"{file}: not a readable xlsx workbook: {error}") from error
     if not found:
@@ -110,8 +126,6 @@ def _worksheet(file: str, data: bytes, names: list[str], wanted: str | None) -> 
 
 def _cell_text(cell: Any) -> str:
     value = cell.value
-    if value is None:
-        return ""
     if cell.data_type == "f":
         return value if isinstance(value, str) else "=(array formula)"
     if cell.data_type == "n" and abs(value) < 1e15 and value == int(value):
@@ -130,8 +144,7 @@ def _text(file: str, data: bytes, names: list[str]) -> tuple[str, list[Record]]:
     if b"\0" in data:
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
         raise Refusal(f"{file}, line {line}: binary data or UTF-16, not UTF-8 text. Save it as CSV UTF-8 or xlsx")
-    if max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
-        raise Refusal(f"{file}: longer than the limit of {MAX_LINES:,} lines for a table")
+    check_extent(file, max(data.count(b"\n"), data.count(b"\r")), max(map(data.count, b",;|\t")))
     lines = io.StringIO(_plain(decode(data)), newline=None).readlines()
     if lines and (declared := re.fullmatch(r'"?sep=([^"\n])"?[,;\s]*', lines[0], re.IGNORECASE)):
         separator, lines[0] = declared[1], "\n"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from deltaml.errors import Refusal
 from deltaml.levels.cells import fold, has_number, has_value, plain_numbers, split_number
 from deltaml.levels.layout import Layout, find_layout
-from deltaml.levels.records import GRID, SAMPLE, Record, read_records
+from deltaml.levels.records import GRID, SAMPLE, Record, check_extent, read_records
 
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|count|mae|rmse):?", re.IGNORECASE)
 
@@ -32,25 +32,14 @@ class Sheet:
         return f"{self.name}, line {row.line}"
 
 
-def read_sheet(
-    path: Path, columns: Sequence[str | int], *, id_column: str | int | None = None, sheet: str | None = None
-) -> Sheet:
-    """The columns asked for by name or by position from 1. Every row is sound, or the file is refused."""
-    table = scan_sheet(path, columns, id_column=id_column, sheet=sheet)
-    rows = [row for row in table.rows if not row.aside]
-    for row in rows:
-        if row.fault:
-            raise Refusal(f"{table.place(row)}: {row.fault}")
-    return Sheet(table.name, table.labels, rows)
-
-
 def scan_sheet(
     path: Path, columns: Sequence[str | int], *, id_column: str | int | None = None, sheet: str | None = None
 ) -> Sheet:
-    """As `read_sheet`, but faulty rows and footers are kept, and marked."""
+    """The columns asked for by name or by position from 1. Faulty rows and footers are kept, and marked."""
     names = [column for column in (*columns, id_column) if isinstance(column, str)]
     name, separator, records = read_records(path, names, sheet)
     layout, body = find_layout(name, records, separator, names)
+    check_extent(name, len(body), len(body) * layout.width)  # short rows will be padded
     asked = [layout.position(column) for column in columns]
     key = layout.position(id_column) if id_column is not None else layout.id_position(body, asked)
     labels = [f"`{layout.header[i]}`" if layout.header and layout.header[i] else f"column {i + 1}" for i in asked]

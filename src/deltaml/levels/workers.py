@@ -8,9 +8,12 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import monotonic
 from typing import Self
 
@@ -39,11 +42,14 @@ class Outcome:
 class _Worker:
     def __init__(self, calculation: Calculation) -> None:
         self.pipe, theirs = Pipe()
+        # A killed PySCF leaves its integrals on disk, so each worker has a folder that goes with it.
+        parent = os.environ.get("PYSCF_TMPDIR") if calculation.program.package == "pyscf" else None
+        self.scratch = TemporaryDirectory(prefix="deltaml-", dir=parent)
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
                 pass_fds=[theirs.fileno()],
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | _ONE_THREAD | dict.fromkeys(("TMPDIR", "PYSCF_TMPDIR"), self.scratch.name),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,  # Ctrl-C must stop the run, not be recorded as a molecule's crash
@@ -55,6 +61,7 @@ class _Worker:
         self.process.kill()
         self.process.wait()
         self.pipe.close()
+        self.scratch.cleanup()
 
 
 class Workers:
@@ -128,6 +135,8 @@ def serve(descriptor: int) -> None:
         try:
             molecule = pipe.recv()
         except (EOFError, ConnectionError):
+            with suppress(OSError):
+                Path(os.environ["TMPDIR"]).rmdir()
             os._exit(0)
         signal.alarm(int(min(calculation.limit, 2**30)) + 5)  # ends a hang that outlives a killed parent
         outcome: Outcome | OSError
@@ -150,6 +159,8 @@ def serve(descriptor: int) -> None:
 def _checked(molecule: Molecule, arrays: dict[str, np.ndarray]) -> Outcome:
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise Failure("the result is not a finite number")
+    if "charges" in arrays and abs(arrays["charges"].sum() - molecule.charge) > 0.1:  # neither program reports it
+        raise Failure("the valence orbitals cannot hold this charge and multiplicity")
     if "positions" in arrays and rebonded(molecule, arrays["positions"]):
         raise Failure("a bond broke or formed")
     return Outcome(arrays)

@@ -10,6 +10,8 @@ from ase.data import covalent_radii
 from deltaml.units import BOHR
 
 MAX_ATOMS = 1000
+MAX_FRAME_LINES = 1_000_000
+MAX_FRAME_CHARACTERS = 64 << 20
 MAX_COORDINATE = 1e6  # Å
 MIN_DISTANCE = 0.2  # Å
 
@@ -59,6 +61,12 @@ def check_size(atoms: int, line: int) -> None:
     """Raise a `Fault` unless a molecule may have this many atoms."""
     if not 0 < atoms <= MAX_ATOMS:
         raise Fault(line, f"{atoms} atoms announced, but a molecule may have 1 to {MAX_ATOMS:,}")
+
+
+def endless(line: int) -> Frame:
+    """What a parser yields last, if the frame at `line` passes the limits on its text."""
+    limits = f"{MAX_FRAME_LINES:,} lines or {MAX_FRAME_CHARACTERS >> 20} MiB"
+    return Frame(line, fault=(line, f"this frame does not end within {limits}, so the rest of the file is not read"))
 
 
 def bond_stretches(frame: Frame, pairs: Sequence[tuple[int, int]]) -> np.ndarray:

@@ -12,7 +12,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from deltaml.molecules.checks import Fault, Frame, check_size
 
 SUFFIXES = (".out", ".log")
 MAX_LINES = 10_000_000
+MAX_CHARACTERS = 512 << 20
 
 _VALUE = r"[ .:=]++(-?\d{1,9}\.\d{1,20}(?:[DE][-+]\d\d)?)(?!\S)"
 # ORCA's keywords that choose the task, the numerics, the reference or the printing, and not the level of theory.
@@ -75,15 +75,20 @@ def parent_job(stem: str) -> str:
 
 def parse(lines: Iterable[str]) -> Iterator[Frame]:
     """One frame. That of a failed job has the cause in `info["failed"]`, and no energies."""
-    kept = [line.rstrip() for line in islice(lines, MAX_LINES + 1)]
     frame = Frame(1, unit="angstrom")
     try:
-        if len(kept) > MAX_LINES:
-            raise Fault(MAX_LINES, f"an output may have {MAX_LINES:,} lines")
-        _read(frame, "\n".join(kept).rstrip() + "\n")
+        _read(frame, "\n".join(_bounded(lines)).rstrip() + "\n")
     except Fault as fault:
         frame.fault = fault.args
     yield frame
+
+
+def _bounded(lines: Iterable[str]) -> Iterator[str]:
+    length = 0
+    for place, line in enumerate(lines, 1):
+        if (length := length + len(line)) > MAX_CHARACTERS or place > MAX_LINES:
+            raise Fault(place, f"an output may have {MAX_LINES:,} lines and {MAX_CHARACTERS >> 20} MiB")
+        yield line.rstrip()
 
 
 def _program(text: str) -> _Program | None:

@@ -2,29 +2,21 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.molecules import outputs, sdf, xyz
 from deltaml.molecules.checks import Frame, checked, scan_key
+from deltaml.molecules.formats import FORMATS, XYZ, Format
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.sources import Source, contents, split_name
 
-FORMATS: dict[str, Callable[[Iterable[str]], Iterator[Frame]]] = {
-    ".xyz": xyz.parse,
-    ".extxyz": xyz.parse,
-    ".sdf": sdf.parse,
-    ".sd": sdf.parse,
-    ".mol": sdf.parse,
-    **dict.fromkeys(outputs.SUFFIXES, outputs.parse),
-}
 MAX_MOLECULES = 2_000_000
 _TITLES_COMPARED = 1000
 _PROBABLY_BOHR = (
@@ -47,11 +39,14 @@ class Unreadable:
 def read_frames(path: str | Path, *, unit: Unit | None = None, ids: Ids = "auto") -> list[Molecule]:
     """All molecules of a file, folder, glob or archive, with distinct ids. Any bad frame is refused."""
     molecules: dict[str, Molecule] = {}
-    for count, item in enumerate(stream_frames(path, unit=unit, ids=ids), 1):
+    sources = contents(Path(path))
+    for count, item in enumerate(_stream(sources, unit, ids), 1):
         if isinstance(item, Unreadable):
             raise Refusal(item.reason)
-        if count > MAX_MOLECULES:
-            raise Refusal(f"{item.origin}: more than {MAX_MOLECULES:,} molecules. Use a sample of them.")
+        if count > MAX_MOLECULES or (count == MAX_MOLECULES // 100 and _too_many(sources)):
+            raise Refusal(
+                f"{path}: more than {MAX_MOLECULES:,} molecules. Name a part of them; only `predict` takes any number."
+            )
         first = molecules.setdefault(item.id, item)
         if first is not item and (difference := _difference(first, item)):
             raise Refusal(
@@ -63,11 +58,29 @@ def read_frames(path: str | Path, *, unit: Unit | None = None, ids: Ids = "auto"
 
 def stream_frames(path: str | Path, *, unit: Unit | None = None, ids: Ids = "auto") -> Iterator[Molecule | Unreadable]:
     """One item for each frame, in bounded memory. Ids are those of `read_frames`, but repeats are not looked for."""
+    yield from _stream(contents(Path(path)), unit, ids)
+
+
+def _too_many(sources: list[Source]) -> bool:
+    """Whether a count without parsing, which may miss frames but is far quicker, already passes the limit."""
+    counts = (
+        len(re.findall(mark, block))
+        for source in sources
+        if (mark := _format(source).mark)
+        for block in source.blocks()
+    )
+    return any(total > MAX_MOLECULES for total in accumulate(counts))
+
+
+def _format(source: Source) -> Format:
+    return FORMATS.get(split_name(source.name)[1], XYZ)
+
+
+def _stream(sources: list[Source], unit: Unit | None, ids: Ids) -> Iterator[Molecule | Unreadable]:
     if unit not in (None, *get_args(Unit)):
         raise Refusal(f"Unknown unit of length {unit!r}. Use angstrom or bohr.")
     if ids not in get_args(Ids):
         raise Refusal(f"Unknown choice of ids {ids!r}. Use auto, file or frame.")
-    sources = contents(Path(path))
     stems = _stems(sources)
 
     @cache
@@ -121,7 +134,7 @@ def _sparing(frames: Iterator[Frame], name: str) -> Iterator[Frame]:
 
 
 def _parse(source: Source, among_others: bool) -> Iterator[Frame]:
-    frames = FORMATS.get(split_name(source.name)[1], xyz.parse)(source.lines())
+    frames = _format(source).parse(source.lines())
     frames = _sparing(frames, source.name) if among_others else frames
     head = list(islice(frames, 2)) or [Frame(1, fault=(1, "the file is empty"))]
     for number, frame in enumerate(chain(head, frames), 1):

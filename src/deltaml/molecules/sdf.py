@@ -7,8 +7,18 @@ from dataclasses import dataclass, field
 import numpy as np
 from ase.data import chemical_symbols
 
-from deltaml.molecules.checks import ORDINARY_BONDS, Fault, Frame, bond_stretches, check_size, quoted
-from deltaml.molecules.xyz import MAX_FRAME_LINES, read_atom, read_comment, read_declarations
+from deltaml.molecules.checks import (
+    MAX_FRAME_CHARACTERS,
+    MAX_FRAME_LINES,
+    ORDINARY_BONDS,
+    Fault,
+    Frame,
+    bond_stretches,
+    check_size,
+    endless,
+    quoted,
+)
+from deltaml.molecules.xyz import read_atom, read_comment, read_declarations
 from deltaml.text import number
 
 _VERSION = re.compile(r"[\d\s]{6,40}V([23])000\s*", re.IGNORECASE)
@@ -56,16 +66,16 @@ class _Atom:
 def parse(lines: Iterable[str]) -> Iterator[Frame]:
     """Each record of a file. A record runs up to `$$$$`, so a faulty one costs no other."""
     record: list[Line] = []
+    length = 0
     for place, line in enumerate(lines, 1):
         if line.lstrip().startswith("$$$$"):
             yield from _frames(record)
             title = line.strip().lstrip("$")  # Files without a final newline, once joined, have the next title here.
-            record = [(place, title)] if title else []
-        elif len(record) < MAX_FRAME_LINES:
+            record, length = [(place, title)] if title else [], 0
+        elif (length := length + len(line)) <= MAX_FRAME_CHARACTERS and len(record) < MAX_FRAME_LINES:
             record.append((place, line))
         else:
-            cause = f"no $$$$ in the next {MAX_FRAME_LINES:,} lines, so the rest of the file is not read"
-            yield Frame(record[0][0], fault=(record[0][0], cause))
+            yield endless(place - len(record))
             return
     yield from _frames(record)
 

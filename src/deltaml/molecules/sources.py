@@ -19,6 +19,7 @@ from typing import IO
 
 from deltaml.errors import Refusal
 from deltaml.molecules import outputs
+from deltaml.molecules.formats import FORMATS
 from deltaml.text import decode
 
 MAX_ARCHIVE_BYTES = 2 << 30
@@ -48,8 +49,7 @@ class Source:
         unpack = _COMPRESSIONS.get(split_name(self.name)[2])
         with _refusing(self.name), self.open() as packed, unpack(packed) if unpack else packed as stream:
             while block := stream.read(MAX_LINE_BYTES):
-                if stream.tell() > MAX_FILE_BYTES:
-                    raise Refusal(f"{self.name}: more than {MAX_FILE_BYTES:,} bytes unpacked. Split the file.")
+                _check_size(self.name, stream.tell())
                 yield block
 
     def lines(self) -> Iterator[str]:
@@ -73,8 +73,8 @@ def files(path: Path) -> list[Path]:
     """The files on disk that a file, folder, glob or archive stands for, in natural order."""
     with _refusing(str(path)):
         if path.is_file():
-            return [path]
-        if path.is_dir():
+            found = [path]
+        elif path.is_dir():
             found = list(_walk(path, set()))
         elif matches := [Path(match) for match in _glob(path)]:
             found = [match for match in matches if match.is_file() and not _is_hidden(match.name)]
@@ -83,8 +83,10 @@ def files(path: Path) -> list[Path]:
             found += [file for match in matches if match.is_dir() for file in _walk(match, seen)]
         else:
             raise Refusal(f"{path}: no such file or folder.")
+        for file in filter(Path.is_file, found):
+            _check_size(str(file), file.stat().st_size)
     if not found:
-        raise Refusal(f"{path}: no molecule files ({', '.join(_suffixes())}). Name other files or archives directly.")
+        raise Refusal(f"{path}: no molecule files ({', '.join(FORMATS)}). Name other files or archives directly.")
     on_disk = [Source(file.as_posix(), partial(io.FileIO, file)) for file in set(found)]
     return [Path(source.name) for source in _selected(on_disk)]
 
@@ -118,15 +120,20 @@ def _refusing(name: str) -> Iterator[None]:
         raise Refusal(f"{name}: damaged or unreadable ({error}).") from error
 
 
+def _check_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise Refusal(f"{name}: more than {MAX_FILE_BYTES / 2**30:g} GiB unpacked. Split the file.")
+
+
+def _check_archive(name: str, size: int, members: int) -> None:
+    if size > MAX_ARCHIVE_BYTES or members > MAX_MEMBERS:
+        limits = f"{MAX_ARCHIVE_BYTES / 2**30:g} GiB unpacked or {MAX_MEMBERS:,} members"
+        raise Refusal(f"{name}: more than {limits}. Unpack the archive and name the folder.")
+
+
 def _split_lines(data: bytes) -> list[str]:
     text = decode(data).replace("\ufeff", "")  # Joined files have byte order marks inside.
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")[:-1]
-
-
-def _suffixes() -> list[str]:
-    from deltaml.molecules.reading import FORMATS  # Late, because that module imports this one.
-
-    return list(FORMATS)
 
 
 def _is_hidden(name: str) -> bool:
@@ -134,7 +141,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _is_molecule(name: str) -> bool:
-    return split_name(name)[1] in _suffixes() and not _is_hidden(name)
+    return split_name(name)[1] in FORMATS and not _is_hidden(name)
 
 
 def _is_archive(name: str) -> bool:
@@ -176,9 +183,7 @@ def _members(archive: Path, name: str) -> list[Source]:
     with _refusing(name):
         for count, (member, size, open_member) in enumerate(_entries(archive), 1):
             total += size
-            if total > MAX_ARCHIVE_BYTES or count > MAX_MEMBERS:
-                limits = f"{MAX_ARCHIVE_BYTES:,} bytes unpacked or {MAX_MEMBERS:,} members"
-                raise Refusal(f"{name}: more than {limits}. Unpack the archive and name the folder.")
+            _check_archive(name, total, count)
             if _is_molecule(member):
                 label = f"{name}/{_printable(member).removeprefix('./')}"
                 if size > _HELD_BYTES:
@@ -187,7 +192,7 @@ def _members(archive: Path, name: str) -> list[Source]:
                     with open_member() as stream:
                         sources.append(Source(label, partial(io.BytesIO, stream.read(size + 1))))
     if not sources:
-        raise Refusal(f"{name}: no molecule files ({', '.join(_suffixes())}) in this archive.")
+        raise Refusal(f"{name}: no molecule files ({', '.join(FORMATS)}) in this archive.")
     return _selected(sources)
 
 
@@ -221,6 +226,7 @@ def _entries(archive: Path) -> Iterator[tuple[str, int, Callable]]:
     """The name, unpacked size and opener of each member, in the archive's order."""
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
+            _check_archive(archive.name, sum(info.file_size for info in zipped.infolist()), len(zipped.infolist()))
             for info in zipped.infolist():
                 yield info.filename.replace("\\", "/"), info.file_size, partial(zipped.open, info)
         return

@@ -2,21 +2,18 @@
 
 import math
 from pathlib import Path
-from typing import Literal
 
 from ase.data import ground_state_magnetic_moments
 
 from deltaml.errors import Refusal
 from deltaml.molecules.molecule import Molecule
-from deltaml.molecules.reading import read_frames
+from deltaml.molecules.reading import Ids, Unit, read_frames
 from deltaml.text import number
 
 
-def read_molecules(
-    path: str | Path, *, unit: Literal["angstrom", "bohr"] | None = None, ids: Literal["auto", "file", "frame"] = "auto"
-) -> list[Molecule]:
+def read_molecules(path: str | Path, *, unit: Unit | None = None, ids: Ids = "auto") -> list[Molecule]:
     """Read and check the molecules of a file, folder, glob or archive. Positions come back in ångström."""
-    molecules = read_frames(Path(path), unit=unit, ids=ids)
+    molecules = read_frames(path, unit=unit, ids=ids)
     for molecule in molecules:
         settle(molecule)
     return molecules

@@ -8,10 +8,17 @@ from functools import lru_cache
 import numpy as np
 from ase.data import chemical_symbols
 
-from deltaml.molecules.checks import MAX_ATOMS, Fault, Frame, check_size, quoted
+from deltaml.molecules.checks import (
+    MAX_ATOMS,
+    MAX_FRAME_CHARACTERS,
+    MAX_FRAME_LINES,
+    Fault,
+    Frame,
+    check_size,
+    endless,
+    quoted,
+)
 from deltaml.text import number
-
-MAX_FRAME_LINES = 1_000_000
 
 _ELEMENTS = {symbol.lower(): z for z, symbol in enumerate(chemical_symbols) if z} | {"d": 1, "t": 1}
 _LABEL = re.compile(r"([a-z]{1,2})(?:[_-]?\d+[a-z']?|\(\d+\))?|(\d{1,3})(?:\.0*)?")
@@ -55,7 +62,7 @@ _QM9_KEYS = "index a b c mu alpha homo lumo gap r2 zpve u0 u h g cv".split()  # 
 
 def parse(lines: Iterable[str]) -> Iterator[Frame]:
     """Each frame of a file. A frame runs up to the next count line, so a faulty one costs no other."""
-    start, count, comment = 0, "", ""
+    start, count, comment, length = 0, "", "", 0
     body: list[str] = []
     places: list[int] = []
     for place, line in enumerate(lines, 1):
@@ -64,10 +71,9 @@ def parse(lines: Iterable[str]) -> Iterator[Frame]:
         elif match := _COUNT.fullmatch(line):
             if count or body:
                 yield _frame(start, count, comment, body, places)
-            start, count, comment, body, places = place, match[1], "", [], []
-        elif place - start > MAX_FRAME_LINES:
-            cause = f"no frame starts in the next {MAX_FRAME_LINES:,} lines, so the rest of the file is not read"
-            yield Frame(start or 1, fault=(start or 1, cause))
+            start, count, comment, body, places, length = place, match[1], "", [], [], 0
+        elif (length := length + len(line)) > MAX_FRAME_CHARACTERS or place - start > MAX_FRAME_LINES:
+            yield endless(start or 1)
             return
         elif len(body) <= MAX_ATOMS + 3 and not _FILLER.fullmatch(line):
             body.append(line)

@@ -49,7 +49,7 @@ def load(path: Path) -> Trained:
     try:
         record |= {name: record[name].T for name in record["transposed"]}
         return _built(Trained, "", record)
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise Refusal(f"{path}: this deltaml cannot use the model ({cause}). Upgrade, or train it again") from None
 
@@ -65,7 +65,11 @@ def _checked(path: Path) -> Record:
             if handle.read(14) != b"deltaml sha256":
                 raise foreign from None
         raise Refusal(f"{path}: damaged or edited: it does not match its checksum. Copy or train it again") from None
-    if record.get("format") != FORMAT or not isinstance(record.get("version"), int):
+    except OSError as error:
+        raise Refusal(f"{path}: {error.strerror}") if error.errno else foreign from None
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise foreign from None
+    if str(record.get("format")) != FORMAT or not isinstance(record.get("version"), int):
         raise foreign
     if record["version"] != VERSION:
         remedy = "Upgrade deltaml" if record["version"] > VERSION else "Train the model again"

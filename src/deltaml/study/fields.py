@@ -1,5 +1,6 @@
 """Types that the sections of a study file are made of."""
 
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -48,8 +49,8 @@ class Section(BaseModel):
 def _located(path: Path, info: ValidationInfo) -> Path:
     if not info.context:
         return path
-    path = info.context["folder"] / path.expanduser()
-    if not path.exists() and not any(mark in str(path) for mark in "*?["):
+    path = info.context["folder"] / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for `~unknown`)
+    if not os.path.exists(path) and not any(mark in str(path) for mark in "*?["):  # noqa: PTH110 (and for a long name)
         raise ValueError(f"{path} does not exist (paths are relative to the study file)")
     return path
 

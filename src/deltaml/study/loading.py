@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -28,6 +29,7 @@ _SECTIONS: dict[tuple[str, int], type[Section]] = {
     ("search", 3): Search,
     ("levels", 3): Level,
 }
+_MAX_VALUES = 10_000
 # Text pasted from a web page has no-break spaces where YAML needs plain ones. Between words, as in a path, they stay.
 _SPACING = re.compile(r"(?<!\w)\xa0|\xa0(?!\w)")
 
@@ -36,6 +38,22 @@ class _Loader(yaml.SafeLoader):
     """Scalars stay text, for the schema to convert: `000010` keeps its zeros, and `no` is not false."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Refuse what no study needs and later steps cannot take: tags, odd escapes, and aliases that multiply."""
+        event = self.peek_event()
+        node: Any = super().compose_node(parent, index)
+        inside = [] if node.id == "scalar" else chain(*node.value) if node.id == "mapping" else node.value
+        node.size = 1 + sum(getattr(item, "size", _MAX_VALUES) for item in inside)
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+            problem = "a value starts with `!`. Put it in quotes"
+        elif node.id == "scalar" and re.search("[\0\ud800-\udfff]", node.value):
+            problem = "a backslash escape gives no character. Use single quotes"
+        elif node.size > _MAX_VALUES:
+            problem = f"more than {_MAX_VALUES:,} values"
+        else:
+            return node
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         names = [key.value for key, _ in node.value]
@@ -60,7 +78,7 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run
         raw["name"] = normalize("NFC", raw["name"])  # macOS writes an accent apart from its letter
     folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (a linked study keeps its own folder)
     if isinstance(raw.get("cache"), str):
-        raw["cache"] = folder / Path(raw["cache"]).expanduser()
+        raw["cache"] = folder / os.path.expanduser(raw["cache"])  # noqa: PTH111 (Path's raises for `~unknown`)
     aimless = to_run and not raw.get("targets") and raw.get("explore") is None
     problems = ["targets: name at least one level to predict"] if aimless else []
     try:
@@ -103,6 +121,8 @@ def _described(error: ValidationError) -> Iterator[str]:
         ):
             continue  # the other member of a union, or the failed items themselves, say more
         steps = [str(step) for step in problem["loc"] if "[" not in str(step)]
+        if problem["type"] == "extra_forbidden" and "[" in (key := str(problem["loc"][-1])):
+            steps.append(key)
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             top = steps[1] if steps[:-1] == ["explore", "search"] else steps[0]

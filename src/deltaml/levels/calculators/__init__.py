@@ -44,16 +44,16 @@ class Program:
 
 def _pyscf(seconds: float) -> Program:
     options = {"basis": None, "frozen_core": False, "cartesian": False, "dispersion": None, "density_fit": False}
-    return Program("deltaml.levels.calculators.abinitio", "pyscf", "total", seconds, 7 * 86400, options)
+    return Program("deltaml.levels.calculators.abinitio", "pyscf", "total", seconds, 7 * 86400, options, revision=2)
 
 
-_MOPAC = Program("deltaml.levels.calculators.mopac", "mopactools", "formation", 0.004, fast=True)
+_MOPAC = Program("deltaml.levels.calculators.mopac", "mopactools", "formation", 0.004, fast=True, revision=2)
 _FUNCTIONAL = _pyscf(20)
 _GRID = {"xc": "lda", "spacing": 0.08, "margin": 4.0}
 
 METHODS = {
     **dict.fromkeys(("pm7", "pm6", "pm6-d3h4", "pm6-org", "am1", "rm1"), _MOPAC),
-    "gfn2": Program("deltaml.levels.calculators.xtb", "tblite", "total", 0.006, fast=True),
+    "gfn2": Program("deltaml.levels.calculators.xtb", "tblite", "total", 0.006, fast=True, revision=2),
     **dict.fromkeys(("hf", "mp2"), _pyscf(5)),
     **dict.fromkeys(("ccsd", "ccsd(t)"), _pyscf(200)),
     "realspace": Program("deltaml.levels.calculators.realspace", "pyscf", "total", 100, 86400, _GRID),

@@ -1,5 +1,6 @@
 """Hartree-Fock, density functionals, MP2, CCSD and CCSD(T) through PySCF. Open shells are unrestricted."""
 
+import re
 import warnings
 from contextlib import suppress
 from importlib import import_module
@@ -9,13 +10,20 @@ import numpy as np
 from ase.data import chemical_symbols
 from pyscf import cc, dft, gto, mp, scf
 from pyscf.data.elements import chemcore
-from pyscf.lib.exceptions import BasisNotFoundError
+from scipy.linalg import eigvalsh
 
 from deltaml.levels.calculators import Calculation, Failure
 from deltaml.molecules.molecule import Molecule
 from deltaml.units import HARTREE
 
 _CORRELATED = ("mp2", "ccsd", "ccsd(t)")
+# Families of bases whose core potential PySCF keeps under another name.
+_POTENTIALS = {
+    r"(?:aug)?ccp(?:wc)?v.zpp": "ccpvdzpp",
+    r"(ccecp(?:he|reg|28|36)?)(?:aug)?ccpv.z": r"\1",
+    r"bfdv.z": "bfd",
+    r"def2mtzvpp?": "def2svp",
+}
 
 warnings.filterwarnings("ignore", "(Basis|ECP) may be available")  # we refuse or drop, with our own message
 
@@ -29,13 +37,15 @@ def check(method: str, options: dict[str, Any]) -> None:
         raise ValueError("`density_fit` is for hf and functionals")
     if method not in _CORRELATED and options["frozen_core"]:
         raise ValueError("`frozen_core` is for mp2, ccsd and ccsd(t)")
+    if method == "lda":
+        raise ValueError("`lda` is exchange alone in PySCF. Write `svwn` for the usual LDA, or `slater`")
     if not any(_has_basis(options["basis"], symbol) for symbol in chemical_symbols[1:87]):
         raise ValueError(f"PySCF has no basis `{options['basis']}`")
     try:
         field = _mean_field(hydrogen, method, options | {"basis": "sto-3g"})
         if method not in ("hf", *_CORRELATED):
-            dft.libxc.parse_xc(field.xc)
-    except (KeyError, ValueError, NotImplementedError):
+            _check_functional(field.xc)
+    except (LookupError, ValueError, NotImplementedError):
         raise ValueError(f"`{method}` is neither a method nor a functional that PySCF knows") from None
     try:
         if field.do_disp():
@@ -64,19 +74,44 @@ def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
     return {"value": np.array((field.e_tot + correlation) * HARTREE)}
 
 
+def _check_functional(name: str) -> None:
+    """PySCF reads an unknown name as a formula: the double hybrid `wb97x-2` as ωB97X minus functional number 2."""
+    exchange, terms = dft.libxc.parse_xc(name)
+    if not (any(exchange) or terms) or ("-" in name and "*" not in name and any(share <= 0 for _, share in terms)):
+        raise ValueError(name)
+
+
 def _has_basis(basis: str, symbol: str) -> bool:
-    with suppress(BasisNotFoundError, KeyError, ValueError, OSError):
+    with suppress(Exception):  # a malformed name can raise anything in PySCF
         return bool(gto.basis.load(basis, symbol))
     return False
 
 
+def _potential(basis: str, symbol: str) -> list:
+    """The core potential that a basis was made for, if any. Without it, the basis would give nonsense."""
+    name = basis.partition("@")[0]
+    for family, potential in _POTENTIALS.items():
+        if match := re.fullmatch(family, re.sub("[-_ ]", "", name)):
+            name = match.expand(potential)
+    with suppress(RuntimeError, KeyError, OSError, TypeError):
+        if found := gto.basis.load_ecp(name, symbol):
+            return found
+    if symbol not in ("H", "He") and not _holds_core(basis, symbol):
+        raise Failure(f"{basis} has no functions for the core of {symbol}, and PySCF has no core potential for it")
+    return []
+
+
+def _holds_core(basis: str, symbol: str) -> bool:
+    """Whether a basis comes near to −Z²/2, the energy of one electron at the bare nucleus."""
+    shells = [shell for shell in gto.basis.load(basis, symbol) if shell[0] == 0]
+    atom = gto.M(atom=symbol, basis={symbol: shells}, spin=None, verbose=0)
+    lowest = eigvalsh(atom.intor("int1e_kin") + atom.intor("int1e_nuc"), atom.intor("int1e_ovlp"))[0]
+    return bool(lowest < -0.9 * atom.atom_charge(0) ** 2 / 2)
+
+
 def _mean_field(molecule: Molecule, method: str, options: dict[str, Any]) -> Any:
     symbols = [chemical_symbols[number] for number in molecule.numbers]
-    potentials = {}
-    for symbol in set(symbols):  # a basis made for a core potential gives nonsense without it
-        with suppress(RuntimeError, KeyError, OSError, TypeError):
-            if gto.basis.load_ecp(options["basis"], symbol):
-                potentials[symbol] = options["basis"]
+    potentials = {symbol: found for symbol in set(symbols) if (found := _potential(options["basis"], symbol))}
     system = gto.M(
         atom=list(zip(symbols, molecule.positions.tolist(), strict=True)),
         basis=options["basis"],

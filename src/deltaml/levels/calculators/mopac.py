@@ -1,7 +1,7 @@
 """MOPAC's semi-empirical methods, through `mopactools`. The value is a heat of formation at 298 K."""
 
 import re
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,26 +14,19 @@ from deltaml.levels.kinds import ATOM_HEATS
 from deltaml.molecules.molecule import Molecule
 from deltaml.units import ENERGY
 
-_NEON = 10
+_NEON, _LANTHANUM, _LUTETIUM = 10, 57, 71
 
 
 def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
     """One SCF or relaxation, unrestricted for open shells."""
-    if np.isnan(ATOM_HEATS[molecule.numbers]).any():  # past bismuth, MOPAC reads atomic numbers as pseudo-atoms
+    if not _has_parameters(molecule.numbers, calculation.method):
         raise Failure("no parameters for one of its elements")
     if calculation.task == "gap":
         return {"value": np.array(_gap(molecule, calculation.method))}
-    found = _solve(molecule, calculation, molecule.positions, api.MopacState())
+    found, state = _ground_state(molecule, calculation.method)
     if calculation.task == "relax":
+        found = _solve(molecule, calculation.method, molecule.positions, state, relax=True)
         return {"positions": found.coord_update.reshape(-1, 3).copy()}
-    if molecule.numbers.max() > _NEON and len(molecule.numbers) > 1:
-        # With d orbitals, MOPAC's first guess can end in an excited state: 232 kcal/mol up for diethyl sulfate.
-        # So start again from the density of a shrunken copy, whose gap is wider, and keep the lower of the two.
-        with suppress(Failure):
-            state = api.MopacState()
-            _solve(molecule, calculation, molecule.positions * 0.95, state)
-            again = _solve(molecule, calculation, molecule.positions, state)
-            found = again if again.heat < found.heat - 0.01 else found
     return {
         "value": np.array(found.heat),
         "charges": found.charge.astype(np.float32),
@@ -41,12 +34,39 @@ def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
     }
 
 
+def _has_parameters(numbers: np.ndarray, method: str) -> bool:
+    """MOPAC reports other missing elements itself, but gives a number for those that it takes as pseudo-atoms.
+
+    They are the elements past bismuth, and the lanthanides but for La and Lu in PM6 and PM7.
+    """
+    lanthanides = numbers[(numbers >= _LANTHANUM) & (numbers <= _LUTETIUM)]
+    fitted = (_LANTHANUM, _LUTETIUM) if method.startswith("pm") else ()
+    return bool(np.isfinite(ATOM_HEATS[numbers]).all() and np.isin(lanthanides, fitted).all())
+
+
+def _ground_state(molecule: Molecule, method: str) -> tuple[api.MopacProperties, api.MopacState]:
+    """The lowest SCF solution found, and a starting state that leads to it.
+
+    With d orbitals, MOPAC's first guess can end in an excited state: 232 kcal/mol up for diethyl sulfate. The second
+    is the density of a copy that is shrunken, which widens the gap, and shaken, since symmetry can hold that state.
+    """
+    found = _solve(molecule, method, molecule.positions, api.MopacState())
+    if molecule.numbers.max() > _NEON and len(molecule.numbers) > 1:
+        shake = np.random.default_rng(0).normal(scale=0.03, size=molecule.positions.shape)
+        with suppress(Failure):
+            state = api.MopacState()
+            _solve(molecule, method, molecule.positions * 0.95 + shake, state)
+            again = _solve(molecule, method, molecule.positions, state)
+            if again.heat < found.heat - 0.01:
+                return again, state
+    return found, api.MopacState()
+
+
 def _solve(
-    molecule: Molecule, calculation: Calculation, positions: np.ndarray, state: api.MopacState
+    molecule: Molecule, method: str, positions: np.ndarray, state: api.MopacState, *, relax: bool = False
 ) -> api.MopacProperties:
-    relax = calculation.task == "relax"
     system = api.MopacSystem()
-    system.model = calculation.method.upper()
+    system.model = method.upper()
     system.natom = len(molecule.numbers)
     system.natom_move = system.natom if relax else 0
     system.atom = molecule.numbers.astype(np.int32)
@@ -66,8 +86,8 @@ def _gap(molecule: Molecule, method: str) -> float:
     lines = [f"{method.upper()} 1SCF GEO-OK NOSYM CHARGE={molecule.charge}{spin}", "", ""]
     for number, (x, y, z) in zip(molecule.numbers, molecule.positions, strict=True):
         lines.append(f"{chemical_symbols[number]} {x:.8f} 1 {y:.8f} 1 {z:.8f} 1")
-    with TemporaryDirectory() as folder:
-        job = Path(folder, "job.mop")
+    with TemporaryDirectory() as folder, chdir(folder):  # MOPAC cuts a path at a space, or after 240 characters
+        job = Path("job.mop")
         job.write_text("\n".join(lines) + "\n")
         failed = api.from_file(job)
         found = re.findall(r"[HS]OMO LUMO.*= *(-?\d+\.\d+) *(-?\d+\.\d+)", job.with_suffix(".out").read_text())

@@ -21,12 +21,15 @@ ATOMIC = (
 """The columns of `atomic`, by tblite's names: populations, multipoles, orbital energies and energy components."""
 # fmt: on
 
+_OPEN_F_SHELL = range(58, 71)
 _LARGEST_FORCE = 1e-4  # hartree/bohr
 _SMEARING = 0.02  # hartree; keeps a response finite where the gap closes
 
 
 def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
     """One SCF or relaxation. GFN2 has one set of orbitals, so spin enters through their occupations."""
+    if np.isin(molecule.numbers, _OPEN_F_SHELL).any():
+        raise Failure("GFN2 keeps the f electrons of Ce to Yb in the core, so it cannot give their spin states")
     try:
         positions = molecule.positions / BOHR
         calculator = Calculator("GFN2-xTB", molecule.numbers, positions, molecule.charge, molecule.multiplicity - 1)
@@ -40,7 +43,10 @@ def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
     except (TBLiteRuntimeError, TBLiteValueError) as error:
         raise Failure(" ".join(str(error).split())) from None
     levels = result.get("orbital-energies") * HARTREE
-    occupied = (round(result.get("orbital-occupations").sum()) + molecule.multiplicity - 1) // 2
+    electrons = round(result.get("orbital-occupations").sum())
+    if electrons < molecule.multiplicity - 1:  # tblite would lower the spin without a word
+        raise Failure("too few valence electrons for this multiplicity")
+    occupied = (electrons + molecule.multiplicity - 1) // 2
     if calculation.task == "gap" and not 0 < occupied < len(levels):
         raise Failure("no occupied or no empty orbital")
     value = levels[occupied] - levels[occupied - 1] if calculation.task == "gap" else result.get("energy") * HARTREE
