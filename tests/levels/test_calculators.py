@@ -135,6 +135,17 @@ def test_pm7_leaves_an_excited_state_that_symmetry_holds():
     assert mopac.run(diethyl_sulfate(), Calculation("pm7"))["value"] == pytest.approx(-173.29, abs=0.05)
 
 
+def test_pm7_relaxes_on_the_ground_state():
+    """From MOPAC's first guess, divinyl sulfate ends at +12 kcal/mol with other bonds."""
+    chain = [[1.281, -1.021], [2.568, -0.542], [3.627, -1.354], [2.646, 0.538], [3.509, -2.432], [4.635, -0.952]]
+    half = np.array([[1.258, 0, 0.724], *([0, y, z] for y, z in chain)])
+    numbers = np.array([16, *[8, 8, 6, 6, 1, 1, 1] * 2])
+    sulfate = Molecule("sulfate", numbers, np.vstack([[0, 0, 0], half, half * [-1, -1, 1]]))
+    start = mopac.run(sulfate, Calculation("pm7"))["value"]
+    sulfate.positions = mopac.run(sulfate, Calculation("pm7", "relax"))["positions"]
+    assert start - 15 < mopac.run(sulfate, Calculation("pm7"))["value"] < start < -100
+
+
 def test_atomic_heats_are_mopacs():
     table = (ctypes.c_double * 83).in_dll(binding.libmopac, "parameters_c_mp_eheat_")
     assert ATOM_HEATS[1:84].tolist() == pytest.approx(list(table))
