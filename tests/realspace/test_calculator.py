@@ -1,11 +1,14 @@
 """Whole calculations on coarse grids."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import molecule
 from ase.calculators.calculator import CalculatorSetupError, SCFError
 from ase.units import Hartree, kcal, mol
+from scipy.sparse.linalg import LinearOperator, eigsh
 from support import g2, tables_of, write_xyz
 
 pytest.importorskip("pyscf")
@@ -14,6 +17,7 @@ from pyscf import dft, gto
 
 from deltaml.errors import Refusal
 from deltaml.realspace import RealSpace
+from deltaml.realspace.hamiltonian import Hamiltonian
 from deltaml.realspace.xc import FUNCTIONALS
 
 
@@ -59,7 +63,56 @@ def test_slicing_finds_the_levels_of_the_loop():
     calculator = RealSpace(spacing=0.3, margin=3, empty=1, tolerance=1e-5)
     calculator.get_potential_energy(molecule("SH2"))
     levels = calculator.get_eigenvalues()
-    np.testing.assert_allclose(calculator.eigenvalues_between(levels[0] + 1, levels[4] + 0.05), levels[1:], atol=2e-3)
+    np.testing.assert_allclose(calculator.eigenvalues_between(levels[0] + 1, levels[4] + 0.005), levels[1:], atol=2e-3)
+
+
+def test_slicing_minds_the_memory_and_its_arguments():
+    calculator = RealSpace(spacing=0.3, margin=3, memory=5e7)
+    calculator.get_potential_energy(molecule("H2"))
+    with pytest.raises(MemoryError, match="Narrow"):
+        calculator.eigenvalues_between(-20, 90)
+    with pytest.raises(ValueError, match="not a number"):
+        calculator.eigenvalues_between(np.nan, 0)
+    with pytest.raises(CalculatorSetupError, match="open shell"):
+        calculator.eigenvalues_between(-20, 0, spin=1)
+
+
+@pytest.mark.parametrize("name", ["SiH4", "C3H6_D3h"])
+def test_a_diffuse_empty_level_is_the_lowest_and_has_converged(name):
+    calculator = RealSpace(spacing=0.25, empty=1)
+    calculator.get_potential_energy(molecule(name))
+    system, ground = calculator._solved
+    hamiltonian = Hamiltonian(system.grid, system.projectors)
+    hamiltonian.set_potential(ground.potentials[0])
+    matrix = LinearOperator((system.grid.size,) * 2, lambda vector: hamiltonian.apply(vector[None])[0], dtype="f")
+    start = np.random.default_rng(0).standard_normal(system.grid.size, "f")
+    highest = eigsh(matrix, system.filled[0] + 1, which="SA", v0=start, ncv=40, tol=1e-3)[0].max()
+    assert calculator.get_eigenvalues()[-1] == pytest.approx(highest * Hartree, abs=0.01)
+
+
+def test_there_may_be_many_empty_levels():
+    calculator = RealSpace(spacing=0.3, margin=3, empty=80)
+    calculator.get_potential_energy(molecule("H2"))
+    assert len(calculator.get_eigenvalues()) == 81
+
+
+@pytest.mark.parametrize(("symbol", "charge", "filled"), [("N", 1, (3, 1)), ("O", 1, (4, 1)), ("F", -1, (4,))])
+def test_a_free_ion_has_the_spin_of_its_ground_state(symbol, charge, filled):
+    assert RealSpace(spacing=0.4, charge=charge).system(Atoms(symbol)).filled == filled
+
+
+@pytest.mark.parametrize("length", [0.74, 15])
+def test_less_memory_than_the_peak_is_refused(length):
+    atoms, calculator = Atoms("H2", [[0, 0, 0], [0, 0, length]]), RealSpace(spacing=0.25, margin=2.5, steps=1)
+    for traced in (False, True):  # the first run may compile
+        tracemalloc.start() if traced else None
+        with pytest.raises(SCFError):
+            calculator.get_potential_energy(atoms)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    calculator.set(memory=peak)
+    with pytest.raises(MemoryError):
+        calculator.get_potential_energy(atoms)
 
 
 def test_a_change_of_charge_or_spin_is_noticed():
@@ -82,6 +135,13 @@ def test_a_change_of_charge_or_spin_is_noticed():
         (molecule("H2"), {"xc": "b3lyp"}, CalculatorSetupError, "lda or pbe"),
         (molecule("H2"), {"h": 0.2}, CalculatorSetupError, "spacing"),
         (molecule("H2", pbc=True), {}, CalculatorSetupError, "isolated"),
+        (Atoms("Si2", [[0, 0, 0], [0, 0, 2.25]]), {}, SCFError, "below a filled one"),
+        (molecule("H2"), {"steps": 2.5}, CalculatorSetupError, "whole number"),
+        (molecule("H2"), {"tolerance": None}, CalculatorSetupError, "a number"),
+        (molecule("H2"), {"memory": "4 GB"}, CalculatorSetupError, "a number"),
+        (molecule("H2", info={"charge": "+1"}), {}, CalculatorSetupError, "a number"),
+        (molecule("H2", magmoms=[np.nan, 0]), {}, CalculatorSetupError, "not a number"),
+        (None, {}, CalculatorSetupError, "at least one atom"),
         (Atoms("H2"), {}, CalculatorSetupError, "overlap"),
         (Atoms("Lr"), {}, CalculatorSetupError, "Lr"),
     ],

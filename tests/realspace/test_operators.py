@@ -107,6 +107,8 @@ def test_slices_give_a_dense_solvers_eigenvalues(nonlocal_parts, monkeypatch):
     hamiltonian = oscillator(0.7, 3.5, np.float64, nonlocal_parts)
     dense = np.linalg.eigvalsh(hamiltonian.apply(np.eye(hamiltonian.grid.size)))
     assert lanczos_bounds(hamiltonian)[1] > dense[-1]
+    low, high = lanczos_bounds(hamiltonian, 1000)
+    assert dense[0] - 0.01 < low < dense[0] < dense[-1] < high
     monkeypatch.setattr("deltaml.realspace.slicing._A_SLICE", 12)
     for low, high in ((-50, 3.0), (2.0, 6.2), (dense[0] + 0.01, dense[0] + 0.1), (500, 600), (3, 2)):
         np.testing.assert_allclose(

@@ -18,7 +18,10 @@ class States(NamedTuple):
 
 
 def lanczos_bounds(hamiltonian: Hamiltonian, steps: int = 12) -> tuple[float, float]:
-    """The extreme Ritz values, moved outwards by the last residual. The upper one is a safe bound in practice."""
+    """The extreme Ritz values, moved outwards by the last residual, which is a safe bound in practice.
+
+    After many steps, they move only by Kuczyński and Woźniakowski's bound on the error from a random start.
+    """
     vector = np.random.default_rng(0).standard_normal(hamiltonian.grid.size, hamiltonian.dtype)
     vector /= np.linalg.norm(vector)
     previous, diagonal, beside = 0 * vector, [], [0.0]
@@ -29,10 +32,11 @@ def lanczos_bounds(hamiltonian: Hamiltonian, steps: int = 12) -> tuple[float, fl
         beside.append(float(np.linalg.norm(following)))
         previous, vector = vector, following / beside[-1]
     values = eigh_tridiagonal(diagonal, beside[1:-1], eigvals_only=True)
-    return values[0] - beside[-1], values[-1] + beside[-1]
+    error = min(beside[-1], np.ptp(values) * (12 / steps) ** 2)
+    return values[0] - error, values[-1] + error
 
 
-def filtered(hamiltonian: Hamiltonian, states: States, highest: float) -> np.ndarray:
+def filtered(hamiltonian: Hamiltonian, states: States, highest: float, damping: float = _DAMPING) -> np.ndarray:
     """The vectors times a Chebyshev polynomial that is small from their last Ritz value up to `highest`.
 
     The polynomial is 1 at the first Ritz value, so nothing overflows.
@@ -41,7 +45,7 @@ def filtered(hamiltonian: Hamiltonian, states: States, highest: float) -> np.nda
     middle, half = (highest + edge) / 2, (highest - edge) / 2
     first = ratio = half / (lowest - middle)
     steps = [(first / half, 0.0)]
-    for _ in range(int(_DAMPING * np.sqrt(2 * half))):
+    for _ in range(int(damping * np.sqrt(2 * half))):
         before, ratio = ratio, 1 / (2 / first - ratio)
         steps.append((2 * ratio / half, -ratio * before))
     return hamiltonian.recur(states.vectors, middle, np.array(steps))

@@ -14,13 +14,24 @@ from deltaml.realspace.grid import Grid
 _TAIL = 4.3  # erfc and exp(−x²) are below 10⁻⁸ from here on
 
 
+def far_waves(shape: np.ndarray, spacing: float, margin: float) -> float:
+    """The waves in the second part. They go as the cube of the box's diagonal, so a thin box has more than points."""
+    alpha, _, periods = _split(shape, spacing, margin)
+    return (2 * alpha * _TAIL * periods / np.pi + 1).prod()
+
+
+def _split(shape: np.ndarray, spacing: float, margin: float) -> tuple[float, float, np.ndarray]:
+    """α, and the second part's cutoff and periods."""
+    alpha, sides = min(_TAIL / margin, np.pi / spacing / 2 / _TAIL), spacing * shape
+    cutoff = float(np.linalg.norm(sides)) + _TAIL / alpha
+    return alpha, cutoff, sides + cutoff + _TAIL / alpha
+
+
 class Hartree:
     """For charges on the box of `grid` that keep `margin` from its faces, but for their tails."""
 
     def __init__(self, grid: Grid, margin: float) -> None:
-        alpha = min(_TAIL / margin, np.pi / grid.spacing / 2 / _TAIL)
-        sides = grid.spacing * np.array(grid.shape)
-        cutoff = np.linalg.norm(sides) + _TAIL / alpha
+        alpha, cutoff, long_periods = _split(np.array(grid.shape), grid.spacing, margin)
 
         def near(squares: np.ndarray) -> np.ndarray:
             return -4 * np.pi * np.expm1(-squares / 4 / alpha**2) / squares
@@ -31,7 +42,7 @@ class Hartree:
         periods = grid.spacing * (np.array(grid.shape) | 1)  # an odd count has no wave at the grid's limit
         self._parts = (
             _Convolution(grid, periods, np.pi / grid.spacing, near),
-            _Convolution(grid, sides + cutoff + _TAIL / alpha, 2 * alpha * _TAIL, far),
+            _Convolution(grid, long_periods, 2 * alpha * _TAIL, far),
         )
 
     def __call__(self, density: np.ndarray) -> np.ndarray:

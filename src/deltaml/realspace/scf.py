@@ -16,6 +16,10 @@ log = logging.getLogger(__name__)
 _FAVOUR = 0.02  # hartree by which filled orbitals count as lower, so that a partly filled shell does not flip
 _FREE_STEPS = 2  # before that holds
 _FIRST_FILTERS = 2
+_DEEPEST_HOLE = 0.005  # hartree by which an empty level may lie below a filled one
+_EMPTY_RESIDUAL = 2e-3
+_EMPTY_STEPS = 100
+_MOST_GROWTH = 3.5  # a filter's damping times √(the depth of the lowest level), which single precision can undo
 
 Improve = Callable[[Hamiltonian, States, float], np.ndarray]
 
@@ -59,11 +63,8 @@ def ground_state(
         interaction, produced = system.screening(densities)
         bands = system.occupation * sum(states.energies[: system.filled[spin]].sum() for spin, states in spins.items())
         energies.append(bands - grid.volume * np.vdot(densities, screening) + interaction + system.repulsion)
-        found = [
-            spins[spin].energies[: count + empty] if spin in spins else np.empty(0)
-            for spin, count in enumerate(system.filled)
-        ]
-        moved, levels = np.abs(np.concatenate(found) - levels).max(), np.concatenate(found)
+        latest = np.concatenate([states.energies[: system.filled[spin]] for spin, states in spins.items()])
+        moved, levels = np.abs(latest - levels).max(), latest
         residual = np.sqrt(np.vdot(densities, (produced - screening) ** 2) / densities.sum())
         log.debug(
             "step %d: %.7f hartree, levels moved %.1e, potential off by %.1e", step, energies[-1], moved, residual
@@ -71,9 +72,38 @@ def ground_state(
         if not np.isfinite(energies[-1]):
             break
         if np.ptp(energies[-3:]) < tolerance * len(system.atoms) and max(5 * moved, residual) ** 2 < tolerance:
-            return Ground(float(energies[-1]), found, densities, system.external + screening, step)
+            found, potentials = [np.empty(0)] * len(densities), system.external + screening
+            for spin, states in spins.items():
+                hamiltonian.set_potential(potentials[spin])
+                found[spin] = _levels(system, hamiltonian, states, highest, system.filled[spin], empty)
+            return Ground(float(energies[-1]), found, densities, potentials, step)
         screening = mixer.next(screening, produced)
     raise Unconverged(f"the self-consistent loop did not converge in {most_steps} steps")
+
+
+def _levels(
+    system: System, hamiltonian: Hamiltonian, states: States, highest: float, count: int, empty: int
+) -> np.ndarray:
+    """The `count` filled levels and so many `empty` ones, if the filled ones are the lowest.
+
+    Empty levels lie close together, so they hardly move in a step long before they are right. Their residuals tell.
+    """
+    if empty:
+        states = ritz(hamiltonian, np.vstack([states.vectors, system.diffuse_vectors()]), count, _FAVOUR)
+        for _ in range(_EMPTY_STEPS):
+            rest = States(*(array[count:] for array in states))
+            damping = _MOST_GROWTH / np.sqrt(max(np.ptp(states.energies), 0.5))
+            rest.vectors[:] = filtered(hamiltonian, rest, highest, damping)
+            states = ritz(hamiltonian, states.vectors, count, _FAVOUR)
+            values, vectors = (array[count : count + empty] for array in states)
+            residuals = hamiltonian.apply(vectors) - values[:, None].astype(vectors.dtype) * vectors
+            if np.linalg.norm(residuals, axis=1).max() < _EMPTY_RESIDUAL:
+                break
+        else:
+            raise Unconverged("the empty levels did not converge")
+    if states.energies[count:].min(initial=np.inf) < states.energies[:count].max(initial=-np.inf) - _DEEPEST_HOLE:
+        raise Unconverged("an empty level lies below a filled one: the ground state needs fractional occupations")
+    return states.energies[: count + empty]
 
 
 def _first_states(

@@ -20,11 +20,17 @@ _DEGREES = 20, 1500
 _RESIDUAL = 1e-6
 _MOST_STEPS = 100
 _PROBES = 4
+_LANCZOS_STEPS = 1000  # a filter is sharpest near its bounds, so loose ones would blur the bound levels together
 
 
-def eigenvalues_between(hamiltonian: Hamiltonian, low: float, high: float) -> np.ndarray:
-    """All of them in order, each as often as it is degenerate. `hamiltonian` should be in double precision."""
-    bounds, random = lanczos_bounds(hamiltonian, 40), np.random.default_rng(0)
+def eigenvalues_between(hamiltonian: Hamiltonian, low: float, high: float, room: float = np.inf) -> np.ndarray:
+    """All of them in order, each as often as it is degenerate, within `room` bytes.
+
+    `hamiltonian` should be in double precision.
+    """
+    if np.isnan([low, high]).any():
+        raise ValueError("an end of the window is not a number")
+    bounds, random = lanczos_bounds(hamiltonian, _LANCZOS_STEPS), np.random.default_rng(0)
     low, high = max(low, bounds[0]), min(high, bounds[1])
     if low > high:
         return np.empty(0)
@@ -32,11 +38,12 @@ def eigenvalues_between(hamiltonian: Hamiltonian, low: float, high: float) -> np
     count = np.vdot(probes, _BandPass(hamiltonian, bounds, low, high)(probes)) / _PROBES
     if count > MOST_VALUES:
         raise ValueError(f"the window holds about {count:,.0f} eigenvalues, and the limit is {MOST_VALUES:,}")
+    _check_room(hamiltonian, count, 0, room)
     edges = np.linspace(low, high, 2 + int(count / _A_SLICE))
     values, found = np.empty(0), probes[:0]
     for start, stop in pairwise(edges):
         band = _BandPass(hamiltonian, bounds, start - 10 * _RESIDUAL, stop + 10 * _RESIDUAL)
-        more, vectors = _slice(band, found, int(count / (len(edges) - 1)), random)
+        more, vectors = _slice(band, found, int(count / (len(edges) - 1)), random, room)
         values, found = np.append(values, more), np.vstack([found, vectors])
     return np.sort(values[(low <= values) & (values <= high)])
 
@@ -70,21 +77,29 @@ class _BandPass:
             before, current = current, self.hamiltonian.recur(current, self.middle, step) - before
 
 
+def _check_room(hamiltonian: Hamiltonian, found: float, iterated: int, room: float) -> None:
+    if (needed := 8 * hamiltonian.grid.size * (2 * found + 9 * iterated)) > room:
+        raise MemoryError(f"the window needs {needed / 1e9:.3g} GB, of {room / 1e9:.3g} GB. Narrow it")
+
+
 def _slice(
-    band: _BandPass, found: np.ndarray, expected: int, random: np.random.Generator
+    band: _BandPass, found: np.ndarray, expected: int, random: np.random.Generator, room: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The eigenpairs in the band's window that are not among those `found`."""
 
     def fresh(block: np.ndarray) -> np.ndarray:
         return np.linalg.qr((block - block @ found.T @ found).T)[0].T
 
-    size, before = band.hamiltonian.grid.size, -1
-    block = fresh(band(random.standard_normal((2 * max(expected, 0) + 6, size))))
+    def drawn(count: int, held: int) -> np.ndarray:
+        _check_room(band.hamiltonian, len(found), held + count, room)
+        return band(random.standard_normal((count, band.hamiltonian.grid.size)))
+
+    block, before = fresh(drawn(2 * max(expected, 0) + 6, 0)), -1
     for _ in range(_MOST_STEPS):
         passed = band(block)
         gains, mixtures = np.linalg.eigh(block @ passed.T / band.least)
         if gains[0] > 0.2:  # too few vectors lie outside the window for those inside to converge
-            passed, before = np.vstack([passed, band(random.standard_normal((len(block) // 2, size)))]), -1
+            passed, before = np.vstack([passed, drawn(len(block) // 2, len(block))]), -1
         else:
             # Vectors from both sides can have one gain, and then mix into a false eigenvalue. Cut where gains differ.
             marks = np.concatenate([[0.5], gains.clip(0.5, 0.9), [0.9]])

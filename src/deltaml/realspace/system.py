@@ -10,6 +10,9 @@ from deltaml.realspace.hartree import Hartree
 from deltaml.realspace.pseudo import HARMONICS, Pseudopotential, add_gaussian, projectors, radial, sampled
 from deltaml.realspace.xc import exchange_correlation
 
+DIFFUSE = 4
+"""The vectors that join the search for empty levels."""
+
 
 class Atom(NamedTuple):
     """A pseudopotential at a `position`."""
@@ -80,9 +83,21 @@ class System:
         ]
         random = np.random.default_rng(0)
         for extra in range(least - len(orbitals)):
-            orbitals.append(
-                (self.atoms[extra % len(self.atoms)].position + random.normal(size=3), 2.0, HARMONICS[0][0])
-            )
+            centre = self.atoms[extra % len(self.atoms)].position + random.normal(size=3)
+            width = 2.0 * min(1, 16 / (extra + 1)) ** 0.5  # many wide ones would be linearly dependent
+            orbitals.append((centre, width, HARMONICS[0][0]))
+        return self._gaussians(orbitals)
+
+    def diffuse_vectors(self) -> np.ndarray:
+        """Wide clouds of no symmetry. A low empty level often lies outside the atoms, unlike their orbitals."""
+        random, vectors = np.random.default_rng(1), np.zeros((DIFFUSE, self.grid.size), np.float32)
+        for vector in vectors:
+            for atom in self.atoms:
+                cloud = atom.position + random.normal(size=3), 3.0, HARMONICS[0][0]
+                vector += random.normal(1) * self._gaussians([cloud])[0]
+        return vectors
+
+    def _gaussians(self, orbitals: list[tuple[np.ndarray, float, np.ndarray]]) -> np.ndarray:
         vectors, box = np.empty((len(orbitals), self.grid.size), np.float32), np.zeros(self.grid.shape, np.float32)
         for vector, orbital in zip(vectors, orbitals, strict=True):
             spans, box[spans] = sampled(self.grid, *orbital)
