@@ -100,10 +100,14 @@ def race_arpack() -> None:
         f"ARPACK, tol {tol}, ncv {ncv}": partial(arpack, 15, tol, ncv)
         for tol, ncv in ((3e-2, 40), (1e-2, 40), (1e-2, 60))
     }
+    energies = []
     for who, improve in ({"filter": filtered} | peers).items():
         started = time.perf_counter()
         ground = ground_state(RealSpace(spacing=spacing).system(built("C6H6")), _TOLERANCE / Hartree, 100, 0, improve)
-        _row("C6H6", who, spacing, ground.energy * Hartree, time.perf_counter() - started)
+        energies.append(ground.energy * Hartree)
+        _row("C6H6", who, spacing, energies[-1], time.perf_counter() - started)
+    if np.ptp(energies) > 12 * _TOLERANCE:
+        sys.exit("The energies disagree")
 
 
 def race_gpaw() -> None:

@@ -13,7 +13,7 @@ from deltaml.errors import Refusal
 from deltaml.levels.sheet import Row, Sheet, scan_sheet
 from deltaml.text import number
 
-_PROTECTED = re.compile(r"^'(?=[-=+@])")
+_PROTECTED = re.compile(r"^'(?='*\s*[-=+@])")
 _EXTENSION = re.compile(r"\.((ext)?xyz|sdf?|mol2?|pdb|log|out|com|gjf|inp|mop|arc|fchk)(\.(gz|xz|bz2))?$", re.I)
 
 

@@ -8,7 +8,7 @@ from numba import njit
 from pyscf.lib import num_threads
 
 from deltaml.realspace.grid import REACH, RUN, Grid, differences
-from deltaml.realspace.lanes import add_multiple, dot, stencil, to_fixed_tuple
+from deltaml.realspace.lanes import add_multiple, copy, dot, stencil, to_fixed_tuple
 
 _FACTORS = 3 + REACH
 
@@ -50,8 +50,8 @@ class Hamiltonian:
         return self.recur(block, 0.0, np.array([[1.0, 0.0]]))
 
     def recur(self, block: np.ndarray, shift: float, steps: np.ndarray) -> np.ndarray:
-        """For each row y₀, the last of yₖ₊₁ = aₖ (H − shift) yₖ + bₖ yₖ₋₁, where `steps` lists (aₖ, bₖ) and y₋₁ = 0."""
-        block, out = np.ascontiguousarray(block, self.dtype), np.zeros(block.shape, self.dtype)
+        """For each row y₀, the last of yₖ₊₁ = aₖ (H − shift) yₖ + bₖ yₖ₋₁, where `steps` lists (aₖ, bₖ) and b₀ = 0."""
+        block, out = np.ascontiguousarray(block, self.dtype), np.empty(block.shape, self.dtype)
         if block.ndim != 2 or block.shape[1] != self.grid.size:
             raise ValueError(f"a block has rows of {self.grid.size} points, not the shape {block.shape}")
         factors = np.column_stack([np.full(len(steps), shift), steps, steps[:, :1] * self._weights]).astype(self.dtype)
@@ -95,9 +95,9 @@ def _recur(
     values: np.ndarray,
 ) -> None:
     """A whole recurrence on one vector, which so stays in the processor's cache."""
-    current[:], other[:] = 0, 0
     for run in range(len(places)):
-        add_multiple(current, places[run], 1.0, vector, run * RUN)
+        copy(current, places[run], vector, run * RUN)
+        copy(other, places[run], vector, run * RUN)
     for step in range(len(factors)):
         these = to_fixed_tuple(factors[step], _FACTORS)
         for run in range(len(places)):
@@ -110,4 +110,4 @@ def _recur(
                 add_multiple(other, homes[run], these[1] * strengths[projector] * overlap, values, run * RUN)
         current, other = other, current
     for run in range(len(places)):
-        add_multiple(out, run * RUN, 1.0, current, places[run])
+        copy(out, run * RUN, current, places[run])

@@ -96,3 +96,14 @@ def add_multiple(_: Any, out: Any, place: Any, factor: Any, source: Any, start: 
         emit.store(out, place, emit.add(emit.load(out, place), added))
 
     return types.void(out, types.intp, out.dtype, source, types.intp), generate
+
+
+@intrinsic
+def copy(_: Any, out: Any, place: Any, source: Any, start: Any) -> Any:
+    """Put the run of `source` at `start` into `out` at `place`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        emit = _Emitter(context, builder, signature, values)
+        emit.store(*emit.arguments[:2], emit.load(*emit.arguments[2:]))
+
+    return types.void(out, types.intp, source, types.intp), generate

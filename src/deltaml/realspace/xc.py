@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from pyscf.dft import libxc
+from scipy.interpolate import BarycentricInterpolator
 from scipy.ndimage import correlate1d
 
-from deltaml.realspace.grid import Grid, differences
+from deltaml.realspace.grid import REACH, Grid, differences
 
 
 class Functional(NamedTuple):
@@ -23,7 +24,28 @@ FUNCTIONALS = {
 
 
 def exchange_correlation(grid: Grid, code: str, densities: np.ndarray) -> tuple[float, np.ndarray]:
-    """The energy and its exact derivative on the grid, from one row of density, or one for each spin."""
+    """The energy and its exact derivative on the grid, from one row of density, or one for each spin.
+
+    A gradient functional varies within a cell around a nucleus, where the valence density has a hole. So it is
+    averaged over the grid's points and its cells' centres.
+    """
+    energy, potentials = _on_points(grid, code, densities)
+    if not libxc.is_gga(code):
+        return energy, potentials
+    other, pulls = _on_points(grid, code, _half_step(grid, densities, 0))
+    return (energy + other) / 2, (potentials + _half_step(grid, pulls, -1)) / 2
+
+
+def _half_step(grid: Grid, fields: np.ndarray, origin: int) -> np.ndarray:
+    """The fields half a step back along each axis, or with `origin` −1 half a step on, which is the transpose."""
+    weights = BarycentricInterpolator(np.arange(-REACH, REACH) + 0.5, np.eye(2 * REACH))(0.0)
+    boxes = np.array([grid.boxed(field) for field in fields])
+    for axis in (1, 2, 3):
+        boxes = correlate1d(boxes, weights, axis, mode="constant", origin=origin)
+    return np.array([grid.kept(box) for box in boxes])
+
+
+def _on_points(grid: Grid, code: str, densities: np.ndarray) -> tuple[float, np.ndarray]:
     weights = np.concatenate([-differences(1)[::-1], [0], differences(1)]) / grid.spacing
 
     def slope(field: np.ndarray, axis: int) -> np.ndarray:

@@ -11,6 +11,8 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.realspace import RealSpace
 from deltaml.units import ENERGY
 
+_LEAST_BOUND = -1.5  # eV. Ammonia's level at −0.6 eV moves by 0.24 eV between margins of 4 and 6 Å
+
 
 def check(method: str, options: dict[str, Any]) -> None:
     """Raise ValueError for an unknown functional or a senseless grid."""
@@ -33,7 +35,9 @@ def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
     if gap:
         spins = [calculator.get_eigenvalues(spin=spin) for spin in range(calculator.get_number_of_spins())]
         empty = min(levels[-1] for levels in spins)
-        if empty > 0:
-            raise Failure("the lowest empty level is not bound, so the gap would depend on the grid's margin")
+        if empty > _LEAST_BOUND:
+            raise Failure("the lowest empty level is hardly or not bound, so the gap would depend on the grid's margin")
         value = empty - max(level for levels in spins for level in levels[:-1])
+        if value <= 0:
+            raise Failure("there is no gap")
     return {"value": np.array(value * ENERGY["eV"])}
