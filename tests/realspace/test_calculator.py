@@ -152,7 +152,7 @@ def test_a_failure_is_never_a_number(atoms, options, error, words):
 
 
 def test_as_a_level_it_gives_atomization_energies_and_gaps(tmp_path):
-    write_xyz(tmp_path / "few.xyz", [g2("H2"), g2("SH2")])
+    write_xyz(tmp_path / "few.xyz", [g2("CS"), g2("SH2")])
     grid = "compute: realspace, spacing: 0.2, margin: 3"
     text = "molecules: {path: few.xyz}\ncache: cache\ntargets: [lda, gap]\n"
     (tmp_path / "study.yaml").write_text(
@@ -160,8 +160,8 @@ def test_as_a_level_it_gives_atomization_energies_and_gaps(tmp_path):
     )
     table = tables_of(tmp_path / "study.yaml")["molecules"].set_index("id")
     assert float(table.loc["SH2", "lda"]) == pytest.approx(-206, abs=4)
-    assert float(table.loc["SH2", "gap"]) * kcal / mol == pytest.approx(5.8, abs=0.5)
-    assert "not bound" in table.loc["H2", "status"]
+    assert float(table.loc["CS", "gap"]) * kcal / mol == pytest.approx(4.0, abs=0.5)
+    assert "not bound" in table.loc["SH2", "status"]
     (tmp_path / "study.yaml").write_text(f"{text}levels: {{lda: {{compute: realspace, spacing: 0}}}}")
     with pytest.raises(Refusal, match="`spacing` is between"):
         tables_of(tmp_path / "study.yaml")
