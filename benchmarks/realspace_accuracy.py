@@ -80,18 +80,19 @@ def grid(name: str, xc: str, spacing: float, move: float) -> dict[str, Any]:
     return {"energy": energy, "levels": list(np.concatenate(levels))}
 
 
-def atomization(name: str, xc: str, spacing: float | None = None) -> float:
-    """In kcal/mol, on the grid or, without a spacing, in Gaussians."""
+def atomization(name: str, xc: str, spacing: float | None = None, move: float = 0.0) -> float:
+    """In kcal/mol, on the grid or, without a spacing, in Gaussians. The free atoms stay on a point of the grid."""
     found = [
-        (grid(each, xc, spacing, 0.0) if spacing else gaussians(each, xc))["energy"]
+        (grid(each, xc, spacing, move * (each == name)) if spacing else gaussians(each, xc))["energy"]
         for each in (name, *molecule(name).symbols)
     ]
     return (sum(found[1:]) - found[0]) / KCAL
 
 
 def error(name: str, xc: str, spacing: float) -> float:
-    """Of the atomization energy, in kcal/mol an atom."""
-    return (atomization(name, xc, spacing) - atomization(name, xc)) / len(molecule(name))
+    """Of the atomization energy, in kcal/mol an atom: the worse of two places in a cell."""
+    errors = [atomization(name, xc, spacing, move) - atomization(name, xc) for move in _MOVES[::2]]
+    return max(errors, key=abs) / len(molecule(name))
 
 
 def main() -> None:

@@ -104,6 +104,7 @@ def copy(_: Any, out: Any, place: Any, source: Any, start: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         emit = _Emitter(context, builder, signature, values)
-        emit.store(*emit.arguments[:2], emit.load(*emit.arguments[2:]))
+        out, place, source, start = emit.arguments
+        emit.store(out, place, emit.load(source, start))
 
     return types.void(out, types.intp, source, types.intp), generate
