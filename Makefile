@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: study test lint bench
+.PHONY: study test lint bench schema
 
 study: .venv/ready
 	$(BIN)/deltaml run config/config.yaml
@@ -17,6 +17,9 @@ lint: .venv/ready-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+schema: .venv/ready
+	$(BIN)/python -m deltaml.study.editors >workflow/study.schema.json
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from deltaml import shipped
 from deltaml.errors import Refusal
 from deltaml.home import replace_unwritable_home
 
@@ -16,13 +17,7 @@ if TYPE_CHECKING:
 
 def main() -> None:
     """Run the subcommand. A refusal exits with its message."""
-    parser = _parser()
-    options, others = parser.parse_known_args()
-    if others and options.action is not _run:
-        parser.error(f"unrecognized arguments: {' '.join(others)}")
-    if others and sys.argv[2].startswith("-") and not options.study.is_file():
-        parser.error("name the study before any flags for Snakemake")
-    options.others = others
+    options = _options(sys.argv[1:])
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # idle BLAS threads spin for 2¹⁸ cycles, not 2²⁶
     if getattr(options, "threads", None):  # before NumPy loads
         os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(options.threads)))
@@ -36,6 +31,25 @@ def main() -> None:
         sys.exit(130)
 
 
+def _options(words: list[str]) -> argparse.Namespace:
+    """The parsed command line, with Snakemake's flags as `others`."""
+
+    def is_study(word: str) -> bool:
+        return word.endswith((".yaml", ".yml")) or word in shipped.studies()
+
+    parser = _parser()
+    options, others = parser.parse_known_args(words)
+    if others and options.action is not _run:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    if others and words[1].startswith("-"):  # what was taken for the study may be the value of a flag
+        if any(map(is_study, others)):
+            parser.error("name the study before any flags for Snakemake")
+        if not is_study(str(options.study)):
+            return _options([words[0], str(shipped.DEFAULT), *words[1:]])
+    options.others = others
+    return options
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="deltaml", description="Δ-machine learning for quantum chemistry.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -46,15 +60,20 @@ def _parser() -> argparse.ArgumentParser:
         subparser.set_defaults(action=action)
         return subparser
 
+    init = command(_init, "Write a first study for your molecules and labels.")
+    init.add_argument("molecules", type=Path, help="a file, folder, glob or archive")
+    init.add_argument("table", type=Path, nargs="?", help="the labels, unless the molecules hold them")
+    init.add_argument("--output", "-o", type=Path, default="study.yaml", help="a new file (default: %(default)s)")
+    _add_reading(init)
     run = command(_run, "Run a study into ./results/<name>/. Other flags go to Snakemake.")
-    run.add_argument("study", type=Path, help="the study's YAML file")
+    _add_study(run)
     run.add_argument("--cores", "-c", help="cores to use (default: all)")
     check = command(_check, "Read and join a study's inputs, and compute nothing.")
-    check.add_argument("study", type=Path, help="the study's YAML file")
+    _add_study(check)
     check.add_argument("--csv", action="store_true", help="print molecules.csv on standard output")
 
     train = command(_train, "Train one model on all of a study's labelled molecules.")
-    train.add_argument("study", type=Path, help="the study's YAML file")
+    _add_study(train)
     _add_output(train, "MODEL.h5")
     train.add_argument("--target", help="the level to predict (default: the study's last)")
     train.add_argument("--baseline", help="such as none, pm7 or pm7+gfn2 (default: the study's last)")
@@ -68,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_request(rank)
     rank.add_argument("--group", default="graph", help="graph (default), formula, or a stored value or table column")
     select = command(_select, "Name the molecules of a study that are most worth labelling next.")
-    select.add_argument("study", type=Path, help="the study's YAML file")
+    _add_study(select)
     select.add_argument(
         "-n", type=_between(int, 0, 2**63, "a positive whole number"), default=100, help="(default: 100)"
     )
@@ -80,6 +99,16 @@ def _parser() -> argparse.ArgumentParser:
     cache.add_argument("--prune", action="store_true", help="remove what no study uses, except computed levels")
     cache.add_argument("--levels", action="store_true", help="with --prune, remove unused computed levels too")
     return parser
+
+
+def _add_study(parser: argparse.ArgumentParser) -> None:
+    summary = f"a YAML file, or a shipped study: {', '.join(shipped.studies())} (default: %(default)s)"
+    parser.add_argument("study", type=Path, nargs="?", default=shipped.DEFAULT, help=summary)
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--unit", type=str.lower, choices=("angstrom", "bohr"), help="of the coordinates")
+    parser.add_argument("--ids", choices=("auto", "file", "frame"), default="auto", help="what names a molecule")
 
 
 def _add_output(parser: argparse.ArgumentParser, name: str, *, required: bool = True) -> None:
@@ -95,8 +124,7 @@ def _add_request(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--table", type=Path, help="baselines and any labels, in the unit and kind of the training")
     share = _between(float, 0, 1, "between 0 and 1, such as 0.9")
     parser.add_argument("--confidence", type=share, default=0.9, help="of the intervals (default: 0.9)")
-    parser.add_argument("--unit", type=str.lower, choices=("angstrom", "bohr"), help="of the coordinates")
-    parser.add_argument("--ids", choices=("auto", "file", "frame"), default="auto", help="what names a molecule")
+    _add_reading(parser)
     parser.add_argument("--charge", type=int, help="for molecules that declare none")
     parser.add_argument("--multiplicity", type=int, help="for molecules that declare none")
 
@@ -108,6 +136,12 @@ def _between(kind: type, low: float, high: float, wanted: str) -> Callable[[str]
         return kind(text)
 
     return number
+
+
+def _init(options: argparse.Namespace) -> None:
+    from deltaml.starter import write_study
+
+    write_study(options.molecules, options.table, options.output, unit=options.unit, ids=options.ids)
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -136,7 +170,7 @@ def _train(options: argparse.Namespace) -> None:
     from deltaml.prediction.training import chosen_study
 
     study = chosen_study(options.study, options.target, options.baseline, options.model)
-    train(study, options.study, options.output, smiles=options.smiles)
+    train(study, shipped.study_file(options.study), options.output, smiles=options.smiles)
 
 
 def _request(options: argparse.Namespace) -> "Request":

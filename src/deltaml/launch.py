@@ -35,7 +35,7 @@ def run_study(study_file: Path, cores: str | None, flags: Sequence[str]) -> None
         raise Refusal("the study is the first argument: remove --configfile")
     if options.executor in (None, "local"):  # on a cluster, this machine's cores are no limit to a job's
         options.cores = options.cores or options.jobs or granted()
-    study_file = study_file.absolute() if options.directory else study_file
+    study_file = study_file.absolute() if options.directory and study_file.exists() else study_file
     if options.directory:
         Path(options.directory).mkdir(parents=True, exist_ok=True)
         os.chdir(options.directory)

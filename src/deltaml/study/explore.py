@@ -29,11 +29,11 @@ class Search(Section):
 class Explore(Section):
     """The questions to ask of the molecules. Maps, clusters and suspect labels need no key."""
 
-    maps: Annotated[tuple[Annotated[str, one_of(MAPS)], ...], Listed, Distinct] = Field(default=MAPS[:2], min_length=1)
+    maps: Annotated[tuple[Annotated[str, one_of(MAPS)], ...], Field(min_length=1), Listed, Distinct] = MAPS[:2]
     clustering: Annotated[str, one_of(CLUSTERINGS, **{"k-means": "kmeans"})] = "kmeans"
     clusters: int | None = Field(default=None, ge=1, le=1000)
     neighbours: int = Field(default=12, ge=2, le=100)
-    classes: Annotated[Source, BeforeValidator(_column)] | None = None
+    classes: Annotated[Source, BeforeValidator(_column, json_schema_input_type=str | Source)] | None = None
     levels: Annotated[tuple[str, ...], Listed, Distinct] = ()
     search: Search | None = None
 

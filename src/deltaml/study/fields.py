@@ -5,8 +5,17 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
 from deltaml.levels.calculators import METHODS
 
@@ -27,7 +36,7 @@ def one_of(choices: Iterable[str], **aliases: str) -> BeforeValidator:
             raise ValueError(f"`{value}` is not known. {nearest(value, choices)}")
         return spellings[str(value).strip().lower()]
 
-    return BeforeValidator(choose)
+    return BeforeValidator(choose, json_schema_input_type=Literal[(*choices, *aliases)])
 
 
 class Section(BaseModel):
@@ -54,7 +63,21 @@ def _located(path: Path, info: ValidationInfo) -> Path:
     return path
 
 
-Listed = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+class Listed:
+    """Marks a tuple whose brackets may be left out if it has one item."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(
+            lambda value: value if isinstance(value, list | tuple) else [value], handler(source)
+        )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        listed = handler(schema)
+        return {"anyOf": [listed, listed["items"]]}
+
+
 Distinct = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
 Located = Annotated[Path, AfterValidator(_located)]
 Unit = Annotated[

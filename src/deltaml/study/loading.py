@@ -11,6 +11,7 @@ from unicodedata import normalize
 import yaml
 from pydantic import ValidationError
 
+from deltaml import shipped
 from deltaml.errors import Refusal
 from deltaml.molecules.datasets import DATASETS
 from deltaml.study.explore import Explore, Search, unanswerable
@@ -50,7 +51,10 @@ for _tag, _pattern in {"null": "|~|null", "merge": "<<", "int": r"[1-9]\d{0,17}"
 
 
 def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run: bool = True) -> Study:
-    """Read and validate a study. `overrides` are merged into its keys. Only a study `to_run` needs targets."""
+    """Read and validate a study, or the shipped one that `path` names, as if it stood there.
+
+    `overrides` are merged into its keys. Only a study `to_run` needs targets.
+    """
     raw = _read(path)
     for key, value in (overrides or {}).items():
         raw[key] = raw[key] | value if isinstance(value, dict) and isinstance(raw.get(key), dict) else value
@@ -75,9 +79,10 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        raw = yaml.load(_SPACING.sub(" ", decode(path.read_bytes())), _Loader)
+        raw = yaml.load(_SPACING.sub(" ", decode(shipped.study_file(path).read_bytes())), _Loader)
     except OSError as error:
-        raise Refusal(f"{path}: {error.strerror}") from None
+        remedy = "" if path.suffix else f". It is no shipped study either. {nearest(path, shipped.studies())}"
+        raise Refusal(f"{path}: {error.strerror}{remedy}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         remedy = ". Use spaces in place of tabs" if "'\\t'" in str(error.problem) else ""

@@ -68,6 +68,14 @@ def _bytes(value: Any, info: ValidationInfo) -> Any:
 
 
 LevelName = Annotated[str, AfterValidator(_defined)]
+State = Annotated[int | Source, BeforeValidator(_state, json_schema_input_type=int | str | Source)]
+Grouping = Annotated[
+    Literal["graph", "formula", "geometry", "cluster"] | Source,
+    BeforeValidator(
+        _grouping, json_schema_input_type=Literal["graph", "formula", "geometry", "cluster"] | str | Source
+    ),
+]
+Baseline = Annotated[tuple[LevelName, ...], BeforeValidator(_members, json_schema_input_type=str | list[str]), Distinct]
 
 
 class Molecules(Section):
@@ -80,8 +88,8 @@ class Molecules(Section):
     sample: PositiveInt | None = None
     unit: Annotated[Literal["angstrom", "bohr"], one_of(("angstrom", "bohr"), å="angstrom")] | None = None
     ids: Annotated[Literal["auto", "file", "frame"], one_of(("auto", "file", "frame"))] = "auto"
-    charge: Annotated[int | Source, BeforeValidator(_state)] | None = None
-    multiplicity: Annotated[int | Source, BeforeValidator(_state)] | None = None
+    charge: State | None = None
+    multiplicity: State | None = None
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -98,7 +106,7 @@ class Validation(Section):
     outer: int = Field(default=5, ge=2, le=100)
     inner: int = Field(default=5, ge=2, le=100)
     seed: int = Field(default=0, ge=0)
-    group: Annotated[Literal["graph", "formula", "geometry", "cluster"] | Source, BeforeValidator(_grouping)] = "graph"
+    group: Grouping = "graph"
     larger_than: PositiveInt | None = None
     holdout: Annotated[PositiveInt | Annotated[float, Field(gt=0, lt=1)], Field(union_mode="left_to_right")] | None = (
         None
@@ -155,17 +163,17 @@ class Study(Section):
     unit: Unit = "kcal/mol"
     levels: dict[Annotated[str, AfterValidator(_level_name)], Level] = Field(default={})
     targets: Annotated[tuple[LevelName, ...], Listed, Distinct] = ()
-    baselines: Annotated[
-        tuple[Annotated[tuple[LevelName, ...], BeforeValidator(_members), Distinct], ...], Listed, Distinct
-    ] = Field(((),), min_length=1)
-    models: Annotated[tuple[Annotated[str, one_of(MODELS)], ...], Listed, Distinct] = Field(("paper",), min_length=1)
+    baselines: Annotated[tuple[Baseline, ...], Field(min_length=1), Listed, Distinct] = ((),)
+    models: Annotated[tuple[Annotated[str, one_of(MODELS)], ...], Field(min_length=1), Listed, Distinct] = ("paper",)
     features: Annotated[tuple[str, ...], Listed, Distinct] = ()
     sizes: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Listed, Distinct] = ()
     validation: Validation = Validation()
     goal: Goal = Goal()
     screen: Screen | None = None
     explore: Explore | None = None
-    memory: Annotated[ByteSize, BeforeValidator(_bytes), Field(gt=0)] = ByteSize(8 * 10**9)
+    memory: Annotated[ByteSize, Field(gt=0), BeforeValidator(_bytes, json_schema_input_type=PositiveFloat | str)] = (
+        ByteSize(8 * 10**9)
+    )
     timeout: PositiveFloat | None = None
     cache: Path = Path("results/.cache")
 

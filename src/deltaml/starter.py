@@ -1,0 +1,170 @@
+"""What `deltaml init` does: look at the user's files, and write a first study for them."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from deltaml.errors import Refusal
+from deltaml.fits.splits import members, split
+from deltaml.levels.join import join_column
+from deltaml.levels.layout import find_layout
+from deltaml.levels.plausibility import _Scales
+from deltaml.levels.records import read_records
+from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.reading import Ids, Unit
+from deltaml.molecules.states import read_molecules
+from deltaml.shipped import SCHEMA
+from deltaml.study.schema import Validation
+from deltaml.text import number
+from deltaml.units import ENERGY
+
+_OPEN = "FILL_IN"
+_NOT_LEVELS = ("id", "name", "index", "charge", "multiplicity")
+_MOST_COLUMNS, _MOST_SHOWN, _MOST_JUDGED = 40, 8, 500
+_LARGEST_SIZE = 2000
+
+
+class _Candidate(NamedTuple):
+    """A column or stored value that could be the target, with the unit and kind that its size suggests."""
+
+    column: str | int
+    values: np.ndarray
+    unit: str
+    kind: str
+
+
+def write_study(path: Path, table: Path | None, output: Path, *, unit: Unit | None = None, ids: Ids = "auto") -> None:
+    """Write a study of the molecules at `path` to `output`, which must be new, and say what to check in it."""
+    if os.path.lexists(output):
+        raise Refusal(f"{output} exists already. Remove it, or name another file with -o")
+    molecules = read_molecules(path, unit=unit, ids=ids)
+    columns = _joined(table, molecules) if table else _stored(molecules)
+    found = [_Candidate(name, values, *_reading(values, molecules)) for name, values in columns.items()]
+    found.sort(key=lambda candidate: candidate.unit != _OPEN)
+    reading = _mapping(path=_relative(path, output), unit=unit, ids=None if ids == "auto" else ids)
+    source = _relative(table, output) if table else None
+    lines = [
+        f"# yaml-language-server: $schema={SCHEMA.absolute().as_uri()}",
+        f"molecules: {reading}  # {len(molecules):,} found",
+        "geometry: as_given  # or pm7, gfn2: relax there first",
+        "unit: kcal/mol  # of the outputs",
+        "levels:",
+        "  pm7: {compute: pm7}",
+        "  gfn2: {compute: gfn2}",
+        *(_labelled(found, source, molecules) if found else _UNLABELLED),
+        "baselines: [[pm7, gfn2]]  # used together; add none or pm7 to the outer list to compare",
+        "models: [local]",
+    ]
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with output.open("x", encoding="utf-8", errors="backslashreplace") as file:
+        print(*lines, sep="\n", file=file)
+    print(f"Wrote {output}, for {len(molecules):,} molecules", _advice(found, output), sep="\n", file=sys.stderr)
+
+
+_UNLABELLED = (
+    "  # Once you have labels, fill in these lines. `kind` is atomization, total, formation, extensive or intensive.",
+    "  # target: {table: energies.csv, column: energy, unit: hartree, kind: total}",
+    "# targets: [target]",
+    "# sizes: [25, 50]  # of the training sets",
+)
+
+
+def _labelled(found: list[_Candidate], table: str | None, molecules: list[Molecule]) -> list[str]:
+    """The lines on the target, which is the last candidate."""
+    target = found[-1]
+    levels = [_mapping(table=table, column=each.column, unit=each.unit, kind=each.kind) for each in found]
+    labelled = [molecule for molecule, value in zip(molecules, target.values, strict=True) if np.isfinite(value)]
+    return [
+        f"  # {'FILL IN unit and kind' if target.unit == _OPEN else 'CHECK unit and kind, judged from the values'}.",
+        f"  # Units: {', '.join(ENERGY)}. Kinds: atomization, total, formation, extensive, intensive.",
+        f"  target: {levels[-1]}",
+        *(f"  # target: {level}" for level in levels[-2::-1][:_MOST_SHOWN]),
+        "targets: [target]",
+        f"sizes: {_sizes(labelled)}  # of the training sets, from {len(labelled):,} labels",
+    ]
+
+
+def _advice(found: list[_Candidate], output: Path) -> str:
+    if not found:
+        return (
+            f"They hold no labels. Add a table of them to the study, or choose some to label: deltaml select {output}"
+        )
+    target = found[-1]
+    opening = f"The target is `{target.column}`{f', of {len(found)} columns of numbers' * (len(found) > 1)}."
+    if target.unit == _OPEN:
+        doubt = f"Its unit and kind cannot be told from its values: replace each {_OPEN}."
+    else:
+        doubt = f"By their size, its values are {target.kind} energies in {target.unit}: check that."
+    return f"{opening} {doubt}\nThen: deltaml check {output}, and deltaml run {output}"
+
+
+def _stored(molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
+    names = [name for name in dict.fromkeys(key for each in molecules for key in each.info) if name not in _NOT_LEVELS]
+    columns = {
+        name: np.array([number(each.info.get(name, "")) for each in molecules]) for name in names[:_MOST_COLUMNS]
+    }
+    return {name: values for name, values in columns.items() if np.isfinite(values).any()}
+
+
+def _joined(table: Path, molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
+    """The table's columns of numbers, by header or else by position. One that cannot be read is passed over."""
+    name, separator, records = read_records(table, [], None)
+    layout, body = find_layout(name, records, separator, [])
+    columns: dict[str | int, np.ndarray] = {}
+    refusal = layout.refusal("no column holds numbers for these molecules")
+    for place in sorted(set(layout.numeric) - {layout.id_position(body, [])})[:_MOST_COLUMNS]:
+        header = layout.header[place] if layout.header else ""
+        column = header if header and layout.header.count(header) == 1 else place + 1
+        try:
+            values = join_column(table, column, [molecule.id for molecule in molecules]).values
+        except Refusal as error:
+            refusal = error
+            continue
+        if header.lower() not in _NOT_LEVELS and np.isfinite(values).any():
+            columns[column] = values
+    if not columns:
+        raise refusal
+    return columns
+
+
+def _reading(values: np.ndarray, molecules: list[Molecule]) -> tuple[str, str]:
+    """The unit and kind that low, middling and high values all resemble. Heats of formation may do so on average."""
+    known = np.flatnonzero(np.isfinite(values))
+    known = known[np.argsort(values[known])][:: 1 + len(known) // _MOST_JUDGED]
+    parts = [(part, _Scales([molecules[i] for i in part])) for part in np.array_split(known, min(5, len(known)))]
+    for kind in ("total", "atomization"):
+        for unit, factor in ENERGY.items():
+            if all(scales.resemble(kind, values[part] * factor) for part, scales in parts):
+                return unit, kind
+    return _OPEN, _OPEN
+
+
+def _sizes(labelled: list[Molecule]) -> list[int]:
+    """Round sizes that every fold can supply, even if a tenth of the calculations fail."""
+    splits = split(labelled, Validation())
+    most = 0.9 * min((len(members(splits, fold)[0]) for fold in range(splits["count"])), default=0)
+    step = 50 if most > 200 else 5
+    largest = min(int(most // step * step), _LARGEST_SIZE)
+    return [largest // share for share in (8, 4, 2, 1) if largest // share >= 5]
+
+
+def _relative(path: Path, output: Path) -> str:
+    """The path as the study at `output` names it. Links are followed on the way up, as the system does for `..`."""
+    if path.is_absolute():
+        return str(path)
+    return str(Path(os.path.relpath(path.parent.resolve(), output.parent.resolve()), path.name))
+
+
+def _mapping(**keys: str | int | None) -> str:
+    """One line of YAML. Text is quoted unless every reader takes it for text."""
+
+    def written(value: str | int) -> str:
+        plain = re.fullmatch(r"(?!(null|true|false|yes|no|on|off)$)[a-z][\w./-]*", str(value), re.I)
+        return str(value) if plain else json.dumps(value, ensure_ascii=not str(value).isprintable())
+
+    return "{" + ", ".join(f"{key}: {written(value)}" for key, value in keys.items() if value is not None) + "}"
