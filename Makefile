@@ -1,10 +1,18 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PAPER := isomers screening table1-b3lyp table1 table1-pbe table2
 
-.PHONY: study test lint bench schema
+.PHONY: study paper test lint bench schema lock
 
 study: .venv/ready
-	$(BIN)/deltaml run config/config.yaml
+	$(BIN)/deltaml run
+
+# ISOMERS names a local copy of the isomers' archive, and FLAGS go to `deltaml run`.
+paper: .venv/ready-pyscf
+	for study in $(PAPER); do \
+	    $(BIN)/deltaml run $$study $(if $(ISOMERS),--config "molecules={source: '$(ISOMERS)'}") $(FLAGS) || exit; \
+	done
 
 test: .venv/ready-dev
 	$(BIN)/pytest -n 2 --dist loadgroup
@@ -21,11 +29,14 @@ lint: .venv/ready-dev
 schema: .venv/ready
 	$(BIN)/python -m deltaml.study.editors >workflow/study.schema.json
 
-.venv/ready: pyproject.toml
+lock: .venv/ready-dev
+	$(BIN)/uv pip compile pyproject.toml --all-extras --upgrade --quiet --no-header --no-annotate -o constraints.txt
+
+.venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALL) .
 	touch $@
 
 .venv/ready-%: .venv/ready
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(INSTALL) ".[$*]"
 	touch $@

@@ -3,7 +3,7 @@
 from deltaml.launch import announce, plan_for
 from deltaml.publish import fixed_names
 
-plan, planned_here = plan_for(workflow)
+plan, planned_here = plan_for(workflow, config)
 
 
 rule all:

@@ -1,6 +1,7 @@
 """Made-up studies, and plain formulas to check the product against."""
 
 import os
+import re
 import subprocess
 import sys
 from functools import cache
@@ -108,8 +109,15 @@ def command(folder, *arguments, program="deltaml", succeeds=True):
     line = [Path(sys.executable).parent / program, *map(str, arguments)]
     done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
     assert (done.returncode == 0) == succeeds, done.stderr
-    assert "Traceback" not in done.stderr + done.stdout, done.stderr
+    assert not re.search("Traceback|internal error", done.stderr + done.stdout), done.stderr
     return done
+
+
+def rules_run(folder, name="trial"):
+    """The rules that the last `deltaml run` of a study ran, by Snakemake's own account."""
+    log = (folder / "results" / name / "logs/snakemake.log").read_text()
+    assert "Building DAG" in log
+    return set(re.findall(r"^localrule (\w+):", log, re.M))
 
 
 def plain_coulomb(molecule, size):

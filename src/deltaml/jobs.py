@@ -1,6 +1,8 @@
 """What every rule's script does around its stage: the log, the receipt, and refusals without a traceback."""
 
 import logging
+import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +14,7 @@ from typing import Any
 
 from deltaml.errors import Refusal
 from deltaml.pipeline import Pipeline
-from deltaml.plan import current
+from deltaml.plan import PLAN_VARIABLE, Plan, current
 from deltaml.receipts import write_receipt
 
 log = logging.getLogger(__name__)
@@ -20,11 +22,36 @@ log = logging.getLogger(__name__)
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
+def plans_in(folder: Path) -> list[str]:
+    """The stored plans of this run that are for a study's `folder`: the Snakefile's own, or those of its modules."""
+    paths = (path for name, path in sorted(os.environ.items()) if name.startswith(PLAN_VARIABLE))
+    return [path for path in paths if Path(path).is_relative_to(folder)]
+
+
+def plan_at(path: str) -> Plan:
+    """A stored plan."""
+    earlier = os.environ.get(PLAN_VARIABLE)
+    os.environ[PLAN_VARIABLE] = path
+    try:
+        return current()
+    finally:
+        del os.environ[PLAN_VARIABLE]
+        os.environ.update({PLAN_VARIABLE: earlier} if earlier else {})
+
+
+def logged_cause(log: Path) -> str:
+    """Why a job failed, if it lived to write that in its log."""
+    try:
+        return "".join(re.findall(r"(?m)^\S+ \S+ failed: (.*)", log.read_text("utf-8", "replace"))[-1:])
+    except OSError:
+        return ""
+
+
 class Running:
-    """A job of the current plan, by the path of its `receipt`. Files that it writes itself go into `folder`."""
+    """A job of the current run, by the path of its `receipt`. Files that it writes itself go into `folder`."""
 
     def __init__(self, receipt: Path) -> None:
-        self.plan = current()
+        self.plan = plan_at(plans_in(receipt.parents[2])[0])
         self.study = self.plan.study
         job = self.plan.jobs[receipt.parent.name][receipt.stem]
         self.arguments = job.arguments
@@ -53,11 +80,12 @@ def running(snakemake: Any) -> Iterator[Running]:
         cached = job.pipeline.cache.used if "pipeline" in vars(job) else ()
         write_receipt(receipt, cached, [*job.written, *sorted(job.folder.glob("*"))])
     except (Refusal, OSError, MemoryError) as error:
-        log.error("%s", error)
-        sys.exit(f"deltaml: {error or 'out of memory'}")
-    except Exception:
-        log.exception("failed")
-        raise
+        cause = str(error) or "out of memory"
+        log.error("failed: %s", cause)
+        sys.exit(f"deltaml: {cause}")
+    except Exception as error:
+        log.exception("failed: internal error, %r", error)
+        sys.exit(f"deltaml: internal error, {error!r}")
     own, workers = (getrusage(who) for who in (RUSAGE_SELF, RUSAGE_CHILDREN))
     busy = sum(used.ru_utime + used.ru_stime for used in (own, workers))
     peak = (own.ru_maxrss + workers.ru_maxrss * snakemake.threads * ("calculation" in job.arguments)) * _RSS_UNIT

@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from faults import FAULTY_CALCULATOR, LEVELS, assert_as_from_nothing, at_every_start, small_study
-from support import CHECKOUT, command, edit_study, published, small_molecules, tables_of, write_xyz
+from support import CHECKOUT, command, edit_study, published, rules_run, small_molecules, tables_of, write_xyz
 
 from deltaml.cache import file_digest
 
@@ -43,7 +43,7 @@ def outputs(folder):
 @pytest.mark.parametrize("program", COMMANDS)
 def test_a_killed_run_goes_on_where_it_stopped(tmp_path, program):
     study, rng, kept = small_study(tmp_path), random.Random(program), {}
-    line = [Path(sys.executable).parent / program, *COMMANDS[program]]
+    line = [Path(sys.executable).parent / program, *COMMANDS[program], "--printshellcmds"]  # names each job
     environment = {key: value for key, value in os.environ.items() if not key.startswith("DELTAML")}
     environment["TMPDIR"] = str(tmp_path)
     # Moments are counted in finished jobs, so that they cover the whole run on a machine of any speed.
@@ -217,7 +217,8 @@ def test_after_each_random_edit_the_run_equals_one_from_nothing(tmp_path, half):
         }
     if half:
         assert "Removed 0 B" not in command(tmp_path, "cache", "--prune").stdout
-        assert "localrule" not in run(tmp_path)
+        run(tmp_path)
+        assert not rules_run(tmp_path)
     for path, data in original.items():
         path.write_bytes(data)
     run(tmp_path)

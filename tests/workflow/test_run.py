@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
-from support import CHECKOUT, command, edit_study, plain_coulomb, published, write_study
+from support import CHECKOUT, command, edit_study, plain_coulomb, published, rules_run, write_study
 
 import deltaml
 
@@ -23,7 +23,8 @@ LEVELS = {
 
 def run(folder, *flags):
     """The rules that ran."""
-    return set(re.findall(r"^localrule (\w+):", command(folder, "run", "study.yaml", *flags).stderr, re.M)) - {"all"}
+    command(folder, "run", "study.yaml", *flags)
+    return rules_run(folder) - {"all"}
 
 
 def stored(folder, *stages):
@@ -34,7 +35,7 @@ def stored(folder, *stages):
 def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a study")
     write_study(folder, 90, levels=LEVELS, baselines=["none", "pm7"], sizes=[20, 55])
-    run(folder, "--cores", "2")
+    (folder / "terminal.txt").write_text(command(folder, "run", "study.yaml", "--cores", "2").stderr)
     return folder
 
 
@@ -67,12 +68,25 @@ class TestFinished:
         assert page.count("data:image/png") == 3
         assert not re.search(r"""(src|href)=["'](?!data:|#)""", page)
 
+    def test_the_terminal_names_each_stage_once_and_leaves_out_the_detail(self, finished):
+        progress = (finished / "terminal.txt").read_text().partition("90 molecules: 90 used")[0]
+        stages = re.findall(r"^\[.*/12 jobs\] (\w+)$", progress, re.M)
+        assert sorted(stages) == sorted(path.name for path in (finished / "results/trial/logs").glob("*/"))
+        assert not re.search("(?i)snakemake|jobid|profile", progress)
+
     def test_a_second_run_does_nothing_and_still_prints_the_table(self, finished):
         shutil.rmtree(finished / ".snakemake")
         messages = command(finished, "run", "study.yaml").stderr
-        assert "localrule" not in messages
+        assert not rules_run(finished)
+        assert messages.startswith("Nothing to be done")
         assert re.search(r"high +pm7 +paper +55 ", messages)
         assert messages.rstrip().endswith("results/trial/report.html")
+
+    @pytest.mark.parametrize(("flags", "shown"), [("-n -F", "rule fits:"), ("--list-rules", "fits"), ("-S", "fold0")])
+    def test_flags_that_only_inform_still_print(self, finished, flags, shown):
+        done = command(finished, "run", "study.yaml", *flags.split())
+        assert shown in done.stdout + done.stderr
+        assert "Report:" not in done.stderr
 
     def test_plain_snakemake_on_one_core_agrees(self, finished, tmp_path):
         for name in ("study.yaml", "molecules.xyz", "energies.csv"):
@@ -124,5 +138,6 @@ def test_the_wheel_runs_a_study_from_another_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     (folder := tmp_path / "empty").mkdir()
     write_study(folder, sizes=[])
-    assert "site/deltaml/_shipped" in command(folder, "run", "study.yaml").stderr
+    run(folder)
+    assert "site/deltaml/_shipped" in (folder / "results/trial/logs/snakemake.log").read_text()
     assert published(folder, "shifts")["count"].tolist() == [60]

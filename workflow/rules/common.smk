@@ -1,5 +1,20 @@
 """A job's output is a receipt, named by a hash of all that the job depends on. See deltaml.receipts."""
 
+import sys
+from pathlib import Path
+
+from snakemake.settings.types import DeploymentMethod
+
+
+wildcard_constraints:
+    name=r"[^/]+-[0-9a-f]{16}",
+
+
+def own_environment(wildcards):
+    """Jobs need the versions that the plan's hashes name, so --sdm conda gets deltaml's own environment, or none."""
+    asked = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+    return sys.prefix if asked and Path(sys.prefix, "conda-meta").is_dir() else None
+
 
 def job_of(rule_name, wildcards):
     jobs = plan.jobs[rule_name]

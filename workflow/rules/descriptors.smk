@@ -11,5 +11,7 @@ rule descriptors:
         mem_mb=memory("descriptors"),
         runtime=minutes("descriptors"),
     localrule: tiny("descriptors")
+    conda:
+        own_environment
     script:
         "../../scripts/descriptors.py"

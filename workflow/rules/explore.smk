@@ -15,5 +15,7 @@ for asked in [name for name in plan.jobs if name.startswith("explore_")]:
             mem_mb=memory(asked),
             runtime=minutes(asked),
         localrule: tiny(asked)
+        conda:
+            own_environment
         script:
             "../../scripts/explore.py"

@@ -11,5 +11,7 @@ rule figures:
         mem_mb=memory("figures"),
         runtime=minutes("figures"),
     localrule: tiny("figures")
+    conda:
+        own_environment
     script:
         "../../scripts/figures.py"

@@ -11,6 +11,8 @@ rule splits:
         mem_mb=memory("splits"),
         runtime=minutes("splits"),
     localrule: tiny("splits")
+    conda:
+        own_environment
     script:
         "../../scripts/splits.py"
 
@@ -27,6 +29,8 @@ rule solves:
     resources:
         mem_mb=memory("solves"),
         runtime=minutes("solves"),
+    conda:
+        own_environment
     script:
         "../../scripts/solves.py"
 
@@ -43,5 +47,7 @@ rule fits:
     resources:
         mem_mb=memory("fits"),
         runtime=minutes("fits"),
+    conda:
+        own_environment
     script:
         "../../scripts/fits.py"

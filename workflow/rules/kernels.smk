@@ -11,5 +11,7 @@ rule kernels:
         mem_mb=memory("kernels"),
         runtime=minutes("kernels"),
     localrule: tiny("kernels")
+    conda:
+        own_environment
     script:
         "../../scripts/kernels.py"

@@ -10,6 +10,8 @@ rule relax:
     resources:
         mem_mb=memory("relax"),
         runtime=minutes("relax"),
+    conda:
+        own_environment
     script:
         "../../scripts/relax.py"
 
@@ -26,5 +28,7 @@ rule levels:
     resources:
         mem_mb=memory("levels"),
         runtime=minutes("levels"),
+    conda:
+        own_environment
     script:
         "../../scripts/levels.py"

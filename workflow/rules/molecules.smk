@@ -9,5 +9,7 @@ rule molecules:
         mem_mb=memory("molecules"),
         runtime=minutes("molecules"),
     localrule: tiny("molecules")
+    conda:
+        own_environment
     script:
         "../../scripts/molecules.py"

@@ -11,6 +11,8 @@ rule report:
         mem_mb=memory("report"),
         runtime=minutes("report"),
     localrule: tiny("report")
+    conda:
+        own_environment
     script:
         "../../scripts/report.py"
 
@@ -33,5 +35,7 @@ rule publish:
         mem_mb=memory("publish"),
         runtime=minutes("publish"),
     localrule: True
+    conda:
+        own_environment
     script:
         "../../scripts/publish.py"

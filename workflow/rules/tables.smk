@@ -11,6 +11,8 @@ rule tables:
         mem_mb=memory("tables"),
         runtime=minutes("tables"),
     localrule: tiny("tables")
+    conda:
+        own_environment
     script:
         "../../scripts/tables.py"
 
@@ -28,5 +30,7 @@ rule screen:
         mem_mb=memory("screen"),
         runtime=minutes("screen"),
     localrule: tiny("screen")
+    conda:
+        own_environment
     script:
         "../../scripts/screen.py"

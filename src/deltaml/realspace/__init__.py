@@ -3,6 +3,11 @@
 It imports nothing from the rest of deltaml, and needs PySCF for its pseudopotential tables and libxc.
 """
 
-from deltaml.realspace.calculator import RealSpace
+try:
+    from deltaml.realspace.calculator import RealSpace
+except ModuleNotFoundError as error:
+    if not str(error.name).startswith("pyscf"):
+        raise
+    raise ModuleNotFoundError("RealSpace needs an extra: pip install pyscf", name="pyscf") from None
 
 __all__ = ["RealSpace"]

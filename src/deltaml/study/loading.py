@@ -20,6 +20,9 @@ from deltaml.study.level import Level, Source
 from deltaml.study.schema import Goal, Molecules, Screen, Study, Validation
 from deltaml.text import decode
 
+INLINE = Path("<config>")
+"""In place of a file, for a study whose keys are all given as overrides."""
+
 _SECTIONS: dict[tuple[str, int], type[Section]] = {
     ("molecules", 2): Molecules,
     ("validation", 2): Validation,
@@ -55,7 +58,7 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run
 
     `overrides` are merged into its keys. Only a study `to_run` needs targets.
     """
-    raw = _read(path)
+    raw = {} if path == INLINE else _read(path)
     for key, value in (overrides or {}).items():
         raw[key] = raw[key] | value if isinstance(value, dict) and isinstance(raw.get(key), dict) else value
     if raw.get("name") is None:
