@@ -64,6 +64,9 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("molecules", type=Path, help="a file, folder, glob or archive")
     init.add_argument("table", type=Path, nargs="?", help="the labels, unless the molecules hold them")
     init.add_argument("--output", "-o", type=Path, default="study.yaml", help="a new file (default: %(default)s)")
+    init.add_argument(
+        "--id-column", type=lambda text: int(text) if text.isdecimal() else text, help="a name or position"
+    )
     _add_reading(init)
     run = command(_run, "Run a study into ./results/<name>/. Other flags go to Snakemake.")
     _add_study(run)
@@ -141,7 +144,14 @@ def _between(kind: type, low: float, high: float, wanted: str) -> Callable[[str]
 def _init(options: argparse.Namespace) -> None:
     from deltaml.starter import write_study
 
-    write_study(options.molecules, options.table, options.output, unit=options.unit, ids=options.ids)
+    write_study(
+        options.molecules,
+        options.table,
+        options.output,
+        unit=options.unit,
+        ids=options.ids,
+        id_column=options.id_column,
+    )
 
 
 def _run(options: argparse.Namespace) -> None:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,16 +39,24 @@ class _Candidate(NamedTuple):
     kind: str
 
 
-def write_study(path: Path, table: Path | None, output: Path, *, unit: Unit | None = None, ids: Ids = "auto") -> None:
+def write_study(
+    path: Path,
+    table: Path | None,
+    output: Path,
+    *,
+    unit: Unit | None = None,
+    ids: Ids = "auto",
+    id_column: str | int | None = None,
+) -> None:
     """Write a study of the molecules at `path` to `output`, which must be new, and say what to check in it."""
     if os.path.lexists(output):
         raise Refusal(f"{output} exists already. Remove it, or name another file with -o")
     molecules = read_molecules(path, unit=unit, ids=ids)
-    columns = _joined(table, molecules) if table else _stored(molecules)
+    columns = _joined(table, id_column, molecules) if table else _stored(molecules)
     found = [_Candidate(name, values, *_reading(values, molecules)) for name, values in columns.items()]
     found.sort(key=lambda candidate: candidate.unit != _OPEN)
     reading = _mapping(path=_relative(path, output), unit=unit, ids=None if ids == "auto" else ids)
-    source = _relative(table, output) if table else None
+    source = {"table": _relative(table, output), "id_column": id_column} if table else {}
     lines = [
         f"# yaml-language-server: $schema={SCHEMA.absolute().as_uri()}",
         f"molecules: {reading}  # {len(molecules):,} found",
@@ -74,10 +83,10 @@ _UNLABELLED = (
 )
 
 
-def _labelled(found: list[_Candidate], table: str | None, molecules: list[Molecule]) -> list[str]:
+def _labelled(found: list[_Candidate], source: Mapping[str, str | int | None], molecules: list[Molecule]) -> list[str]:
     """The lines on the target, which is the last candidate."""
     target = found[-1]
-    levels = [_mapping(table=table, column=each.column, unit=each.unit, kind=each.kind) for each in found]
+    levels = [_mapping(**source, column=each.column, unit=each.unit, kind=each.kind) for each in found]
     labelled = [molecule for molecule, value in zip(molecules, target.values, strict=True) if np.isfinite(value)]
     return [
         f"  # {'FILL IN unit and kind' if target.unit == _OPEN else 'CHECK unit and kind, judged from the values'}.",
@@ -95,7 +104,7 @@ def _advice(found: list[_Candidate], output: Path) -> str:
             f"They hold no labels. Add a table of them to the study, or choose some to label: deltaml select {output}"
         )
     target = found[-1]
-    opening = f"The target is `{target.column}`{f', of {len(found)} columns of numbers' * (len(found) > 1)}."
+    opening = f"The target is column `{target.column}`{f', of {len(found)} that hold numbers' * (len(found) > 1)}."
     if target.unit == _OPEN:
         doubt = f"Its unit and kind cannot be told from its values: replace each {_OPEN}."
     else:
@@ -111,17 +120,18 @@ def _stored(molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
     return {name: values for name, values in columns.items() if np.isfinite(values).any()}
 
 
-def _joined(table: Path, molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
+def _joined(table: Path, id_column: str | int | None, molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
     """The table's columns of numbers, by header or else by position. One that cannot be read is passed over."""
     name, separator, records = read_records(table, [], None)
     layout, body = find_layout(name, records, separator, [])
     columns: dict[str | int, np.ndarray] = {}
     refusal = layout.refusal("no column holds numbers for these molecules")
-    for place in sorted(set(layout.numeric) - {layout.id_position(body, [])})[:_MOST_COLUMNS]:
+    key = layout.id_position(body, []) if id_column is None else layout.position(id_column)
+    for place in sorted(set(layout.numeric) - {key})[:_MOST_COLUMNS]:
         header = layout.header[place] if layout.header else ""
         column = header if header and layout.header.count(header) == 1 else place + 1
         try:
-            values = join_column(table, column, [molecule.id for molecule in molecules]).values
+            values = join_column(table, column, [molecule.id for molecule in molecules], id_column=id_column).values
         except Refusal as error:
             refusal = error
             continue

@@ -57,7 +57,7 @@ class Terminal:
         event = getattr(record, "event", None)
         self.began |= event == LogEvent.WORKFLOW_STARTED
         if not self.began:
-            return True
+            return not str(record.msg).startswith("Assuming unrestricted shared filesystem")
         if record.msg or event == LogEvent.PROGRESS:
             with suppress(OSError):  # a full disk is reported by the job that meets it
                 self._log.parent.mkdir(parents=True, exist_ok=True)
