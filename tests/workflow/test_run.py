@@ -70,7 +70,7 @@ class TestFinished:
 
     def test_the_terminal_names_each_stage_once_and_leaves_out_the_detail(self, finished):
         progress = (finished / "terminal.txt").read_text().partition("90 molecules: 90 used")[0]
-        stages = re.findall(r"^\[.*/12 jobs\] (\w+)$", progress, re.M)
+        stages = re.findall(r"^\[.*/\d+ jobs\] (\w+)$", progress, re.M)
         assert sorted(stages) == sorted(path.name for path in (finished / "results/trial/logs").glob("*/"))
         assert not re.search("(?i)snakemake|jobid|profile", progress)
 
