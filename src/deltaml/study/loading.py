@@ -12,6 +12,7 @@ from unicodedata import normalize
 import yaml
 from pydantic import ValidationError
 
+from deltaml import shipped
 from deltaml.errors import Refusal
 from deltaml.molecules.datasets import DATASETS
 from deltaml.study.explore import Explore, Search, unanswerable
@@ -19,6 +20,9 @@ from deltaml.study.fields import Section, nearest
 from deltaml.study.level import Level, Source
 from deltaml.study.schema import Goal, Molecules, Screen, Study, Validation
 from deltaml.text import decode
+
+INLINE = Path("<config>")
+"""In place of a file, for a study whose keys are all given as overrides."""
 
 _SECTIONS: dict[tuple[str, int], type[Section]] = {
     ("molecules", 2): Molecules,
@@ -68,8 +72,11 @@ for _tag, _pattern in {"null": "|~|null", "merge": "<<", "int": r"[1-9]\d{0,17}"
 
 
 def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run: bool = True) -> Study:
-    """Read and validate a study. `overrides` are merged into its keys. Only a study `to_run` needs targets."""
-    raw = _read(path)
+    """Read and validate a study, or the shipped one that `path` names, as if it stood there.
+
+    `overrides` are merged into its keys. Only a study `to_run` needs targets.
+    """
+    raw = {} if path == INLINE else _read(path)
     for key, value in (overrides or {}).items():
         raw[key] = raw[key] | value if isinstance(value, dict) and isinstance(raw.get(key), dict) else value
     if raw.get("name") is None:
@@ -93,9 +100,10 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        raw = yaml.load(_SPACING.sub(" ", decode(path.read_bytes())), _Loader)
+        raw = yaml.load(_SPACING.sub(" ", decode(shipped.study_file(path).read_bytes())), _Loader)
     except OSError as error:
-        raise Refusal(f"{path}: {error.strerror}") from None
+        remedy = "" if path.suffix else f". It is no shipped study either. {nearest(path, shipped.studies())}"
+        raise Refusal(f"{path}: {error.strerror}{remedy}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         remedy = ". Use spaces in place of tabs" if "'\\t'" in str(error.problem) else ""
