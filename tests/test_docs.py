@@ -1,4 +1,4 @@
-"""The manual against the product: its examples run, its studies and commands are valid, and its links lead somewhere."""
+"""The manual against the product: its examples run, its studies and commands are valid, and its links resolve."""
 
 import os
 import re
@@ -163,7 +163,7 @@ def check_study(text, folder, overrides=None):
     """Load a study, or part of one with the rest supplied, among empty files of the names that it gives."""
     given = yaml.safe_load(text)
     if "molecules" not in given:
-        levels = {name: {"column": name} for name in given.get("goal", {}).get("costs", ["high"])}
+        levels = {name: {"column": name} for name in given.get("goal", {}).get("costs", ["high", "low"])}
         rest = {"molecules": {"path": "molecules.xyz"}, "levels": levels}
         rest["targets"] = list(given.get("levels", levels))[:1]
         text += yaml.safe_dump({key: value for key, value in rest.items() if key not in given})
@@ -229,4 +229,6 @@ def test_links_resolve(page):
 def test_the_citation_names_this_release():
     cited = yaml.safe_load((CHECKOUT / "CITATION.cff").read_text())
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-    assert (cited["title"], cited["version"], cited["license"]) == tuple(map(project.get, ("name", "version", "license")))
+    assert (cited["title"], cited["version"], cited["license"]) == tuple(
+        map(project.get, ("name", "version", "license"))
+    )
