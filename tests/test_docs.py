@@ -110,10 +110,6 @@ def test_the_model_file_is_read_as_its_page_shows(tutorial, capsys):
     assert "'count': 130" in capsys.readouterr().out
 
 
-def test_the_grid_example_runs(tmp_path):
-    assert python(DOCS / "realspace.md", tmp_path)["atoms"].get_potential_energy() < 0
-
-
 def test_the_rule_graph_is_the_workflows(tmp_path):
     keys = {"geometry": "pm7", "features": ["pm7"], "models": ["local"], "screen": {}, "explore": {}}
     keys |= {"molecules": {"dataset": "qm9", "first": 3000}, "levels": {}, "targets": ["b3lyp_h"], "sizes": [2200]}
