@@ -64,9 +64,9 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("molecules", type=Path, help="a file, folder, glob or archive")
     init.add_argument("table", type=Path, nargs="?", help="the labels, unless the molecules hold them")
     init.add_argument("--output", "-o", type=Path, default="study.yaml", help="a new file (default: %(default)s)")
-    init.add_argument(
-        "--id-column", type=lambda text: int(text) if text.isdecimal() else text, help="a name or position"
-    )
+    for flag, holds in (("--column", "labels"), ("--id-column", "ids")):
+        hint = f"the name or position of the {holds}"
+        init.add_argument(flag, type=lambda text: int(text) if text.isdecimal() else text, help=hint)
     _add_reading(init)
     run = command(_run, "Run a study into ./results/<name>/. Other flags go to Snakemake.")
     _add_study(run)
@@ -151,6 +151,7 @@ def _init(options: argparse.Namespace) -> None:
         unit=options.unit,
         ids=options.ids,
         id_column=options.id_column,
+        column=options.column,
     )
 
 

@@ -14,7 +14,7 @@ from deltaml.errors import Refusal
 from deltaml.fits.splits import members, split
 from deltaml.levels.join import join_column
 from deltaml.levels.layout import find_layout
-from deltaml.levels.plausibility import _Scales
+from deltaml.levels.plausibility import Scales
 from deltaml.levels.records import read_records
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Ids, Unit
@@ -26,7 +26,7 @@ from deltaml.units import ENERGY
 
 _OPEN = "FILL_IN"
 _NOT_LEVELS = ("id", "name", "index", "charge", "multiplicity")
-_MOST_COLUMNS, _MOST_SHOWN, _MOST_JUDGED = 40, 8, 500
+_MOST_COLUMNS, _MOST_JUDGED = 200, 500
 _LARGEST_SIZE = 2000
 
 
@@ -47,14 +47,18 @@ def write_study(
     unit: Unit | None = None,
     ids: Ids = "auto",
     id_column: str | int | None = None,
+    column: str | int | None = None,
 ) -> None:
     """Write a study of the molecules at `path` to `output`, which must be new, and say what to check in it."""
     if os.path.lexists(output):
         raise Refusal(f"{output} exists already. Remove it, or name another file with -o")
     molecules = read_molecules(path, unit=unit, ids=ids)
-    columns = _joined(table, id_column, molecules) if table else _stored(molecules)
+    columns = _joined(table, id_column, column, molecules) if table else _stored(column, molecules)
     found = [_Candidate(name, values, *_reading(values, molecules)) for name, values in columns.items()]
-    found.sort(key=lambda candidate: candidate.unit != _OPEN)
+    found = [candidate for candidate in found if candidate.unit != _OPEN] or found
+    if len(found) > 1:
+        names = ", ".join(f"`{candidate.column}`" for candidate in found)
+        raise Refusal(f"{table or path}: say which values to predict, with --column. These could be meant: {names}")
     reading = _mapping(path=_relative(path, output), unit=unit, ids=None if ids == "auto" else ids)
     source = {"table": _relative(table, output), "id_column": id_column} if table else {}
     lines = [
@@ -65,7 +69,7 @@ def write_study(
         "levels:",
         "  pm7: {compute: pm7}",
         "  gfn2: {compute: gfn2}",
-        *(_labelled(found, source, molecules) if found else _UNLABELLED),
+        *(_labelled(found[0], source, molecules) if found else _UNLABELLED),
         "baselines: [[pm7, gfn2]]  # used together; add none or pm7 to the outer list to compare",
         "models: [local]",
     ]
@@ -83,16 +87,13 @@ _UNLABELLED = (
 )
 
 
-def _labelled(found: list[_Candidate], source: Mapping[str, str | int | None], molecules: list[Molecule]) -> list[str]:
-    """The lines on the target, which is the last candidate."""
-    target = found[-1]
-    levels = [_mapping(**source, column=each.column, unit=each.unit, kind=each.kind) for each in found]
+def _labelled(target: _Candidate, source: Mapping[str, str | int | None], molecules: list[Molecule]) -> list[str]:
+    """The lines on the target."""
     labelled = [molecule for molecule, value in zip(molecules, target.values, strict=True) if np.isfinite(value)]
     return [
         f"  # {'FILL IN unit and kind' if target.unit == _OPEN else 'CHECK unit and kind, judged from the values'}.",
         f"  # Units: {', '.join(ENERGY)}. Kinds: atomization, total, formation, extensive, intensive.",
-        f"  target: {levels[-1]}",
-        *(f"  # target: {level}" for level in levels[-2::-1][:_MOST_SHOWN]),
+        f"  target: {_mapping(**source, column=target.column, unit=target.unit, kind=target.kind)}",
         "targets: [target]",
         f"sizes: {_sizes(labelled)}  # of the training sets, from {len(labelled):,} labels",
     ]
@@ -103,8 +104,8 @@ def _advice(found: list[_Candidate], output: Path) -> str:
         return (
             f"They hold no labels. Add a table of them to the study, or choose some to label: deltaml select {output}"
         )
-    target = found[-1]
-    opening = f"The target is column `{target.column}`{f', of {len(found)} that hold numbers' * (len(found) > 1)}."
+    target = found[0]
+    opening = f"The target is column `{target.column}`."
     if target.unit == _OPEN:
         doubt = f"Its unit and kind cannot be told from its values: replace each {_OPEN}."
     else:
@@ -112,16 +113,22 @@ def _advice(found: list[_Candidate], output: Path) -> str:
     return f"{opening} {doubt}\nThen: deltaml check {output}, and deltaml run {output}"
 
 
-def _stored(molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
+def _stored(asked: str | int | None, molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
     names = [name for name in dict.fromkeys(key for each in molecules for key in each.info) if name not in _NOT_LEVELS]
-    columns = {
-        name: np.array([number(each.info.get(name, "")) for each in molecules]) for name in names[:_MOST_COLUMNS]
-    }
+    chosen = names[:_MOST_COLUMNS] if asked is None else [name for name in names if name.lower() == str(asked).lower()]
+    columns = {name: np.array([number(each.info.get(name, "")) for each in molecules]) for name in chosen}
+    if asked is not None and not any(np.isfinite(values).any() for values in columns.values()):
+        raise Refusal(f"--column: the molecules hold no numbers named `{asked}`")
     return {name: values for name, values in columns.items() if np.isfinite(values).any()}
 
 
-def _joined(table: Path, id_column: str | int | None, molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
+def _joined(
+    table: Path, id_column: str | int | None, asked: str | int | None, molecules: list[Molecule]
+) -> dict[str | int, np.ndarray]:
     """The table's columns of numbers, by header or else by position. One that cannot be read is passed over."""
+    ids = [molecule.id for molecule in molecules]
+    if asked is not None:
+        return {asked: join_column(table, asked, ids, id_column=id_column).values}
     name, separator, records = read_records(table, [], None)
     layout, body = find_layout(name, records, separator, [])
     columns: dict[str | int, np.ndarray] = {}
@@ -131,7 +138,7 @@ def _joined(table: Path, id_column: str | int | None, molecules: list[Molecule])
         header = layout.header[place] if layout.header else ""
         column = header if header and layout.header.count(header) == 1 else place + 1
         try:
-            values = join_column(table, column, [molecule.id for molecule in molecules], id_column=id_column).values
+            values = join_column(table, column, ids, id_column=id_column).values
         except Refusal as error:
             refusal = error
             continue
@@ -145,8 +152,10 @@ def _joined(table: Path, id_column: str | int | None, molecules: list[Molecule])
 def _reading(values: np.ndarray, molecules: list[Molecule]) -> tuple[str, str]:
     """The unit and kind that low, middling and high values all resemble. Heats of formation may do so on average."""
     known = np.flatnonzero(np.isfinite(values))
+    if not len(known):
+        raise Refusal("that column holds no number for any of these molecules")
     known = known[np.argsort(values[known])][:: 1 + len(known) // _MOST_JUDGED]
-    parts = [(part, _Scales([molecules[i] for i in part])) for part in np.array_split(known, min(5, len(known)))]
+    parts = [(part, Scales([molecules[i] for i in part])) for part in np.array_split(known, min(5, len(known)))]
     for kind in ("total", "atomization"):
         for unit, factor in ENERGY.items():
             if all(scales.resemble(kind, values[part] * factor) for part, scales in parts):

@@ -115,7 +115,7 @@ def _fits(by_curve: dict[tuple, list[Result]], unit: float) -> Iterable[Sequence
     for curve, results in by_curve.items():
         for result in results:
             if found := result.fit.details:
-                settings = found["sigma"], found["lambda"], found["inner_mae"] / unit, found["on_bound"]
+                settings = found.get("sigma", ""), found["lambda"], found["inner_mae"] / unit, found.get("on_bound", "")
                 weights = " ".join(f"{weight:.13g}" for weight in found.get("weights", ()))
                 yield *curve, result.fold, *settings, found["solver"], found["tuned_on"], weights
 

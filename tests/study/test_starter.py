@@ -58,13 +58,17 @@ def test_ids_in_an_unusual_column(energies):
     energies.rename(columns={"id": "code"}).assign(name="x").iloc[::-1].to_csv(TABLE, index=False)
     with pytest.raises(Refusal, match="conflicting"):
         starter.write_study(MOLECULES, TABLE, STUDY)
-    starter.write_study(MOLECULES, TABLE, STUDY, id_column="code")
+    with pytest.raises(Refusal, match=r"--column.*`low`, `high`"):
+        starter.write_study(MOLECULES, TABLE, STUDY, id_column="code")
+    starter.write_study(MOLECULES, TABLE, STUDY, id_column="code", column="high")
     assert checked(STUDY)[1] == pytest.approx(energies["high"].to_numpy())
 
 
 def test_stored_total_energies(energies):
     atoms = {1: -0.57, 6: -38.0, 7: -54.7, 8: -75.2, 9: -99.8}
     write_xyz(MOLECULES, small_molecules(30), lambda m: f"id={m.id} e={sum(map(atoms.get, m.numbers))} step=3")
+    with pytest.raises(Refusal, match="no numbers named `f`"):
+        starter.write_study(MOLECULES, None, STUDY, column="f")
     starter.write_study(MOLECULES, None, STUDY)
     target = checked(STUDY)[0].levels["target"]
     assert (target.column, target.unit, target.kind) == ("e", "hartree", "total")

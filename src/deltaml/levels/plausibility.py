@@ -22,7 +22,7 @@ def check_kind(values: np.ndarray, unit: str, kind: Kind, molecules: list[Molecu
     known = known[:: 1 + len(known) // _ENOUGH]
     if kind in ("extensive", "intensive") or not len(known):
         return
-    scales = _Scales([molecules[index] for index in known])
+    scales = Scales([molecules[index] for index in known])
     values = values[known]
     if scales.allow(kind, values, unit):
         return
@@ -52,7 +52,7 @@ def check_scale(target: np.ndarray, baseline: np.ndarray, names: tuple[str, str]
         raise Refusal(f"level `{smaller}` is about {factor:.3g} times smaller than `{larger}`: check each one's `unit`")
 
 
-class _Scales:
+class Scales:
     def __init__(self, molecules: list[Molecule]) -> None:
         flat = flatten(molecules)
         self.sizes = np.diff(flat.offsets)
