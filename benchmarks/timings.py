@@ -59,7 +59,7 @@ ROWS = {
     "numpy": Row("python -c __import__('numpy')", sets=("10",)),
     "help": Row("deltaml --help", sets=("10",)),
     "compile": Row("deltaml run all.yaml", cold=True, sets=("10",)),
-    "init": Row("deltaml init molecules.xyz levels.csv", cold=True),
+    "init": Row("deltaml init molecules.xyz levels.csv --column all", cold=True),
     "check": Row("deltaml check all.yaml", cold=True),
     "run": Row("deltaml run all.yaml", cold=True),
     "rerun": Row("deltaml run all.yaml", after="run"),
