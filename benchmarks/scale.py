@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from deltaml.plan import PLAN_VARIABLE, current
+from deltaml.plan import plan_at
 from deltaml.threads import granted
 
 
@@ -37,8 +37,7 @@ def peaks(arguments: list[str]) -> dict[str, float]:
 
 def main(arguments: list[str]) -> None:
     measured = peaks(arguments)
-    os.environ[PLAN_VARIABLE] = str(max(Path("results").glob("*/work/plans/*.json"), key=os.path.getmtime))
-    plan = current()
+    plan = plan_at(max(Path("results").glob("*/work/plans/*.json"), key=os.path.getmtime))
     print("| Stage | Jobs | Core-seconds | Estimated | Peak MB | Asked MB |\n|---|---|---|---|---|---|")
     for rule, jobs in plan.jobs.items():
         logs = "".join(Path(plan.log(rule, name)).read_text() for name in jobs)

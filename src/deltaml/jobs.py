@@ -15,7 +15,7 @@ from typing import Any
 from deltaml.errors import Refusal
 from deltaml.garbage import collect_seldom
 from deltaml.pipeline import Pipeline
-from deltaml.plan import PLAN_VARIABLE, Plan, current
+from deltaml.plan import PLAN_VARIABLE, plan_at
 from deltaml.receipts import write_receipt
 
 log = logging.getLogger(__name__)
@@ -27,17 +27,6 @@ def plans_in(folder: Path) -> list[str]:
     """The stored plans of this run that are for a study's `folder`: the Snakefile's own, or those of its modules."""
     paths = (path for name, path in sorted(os.environ.items()) if name.startswith(PLAN_VARIABLE))
     return [path for path in paths if Path(path).is_relative_to(folder)]
-
-
-def plan_at(path: str) -> Plan:
-    """A stored plan."""
-    earlier = os.environ.get(PLAN_VARIABLE)
-    os.environ[PLAN_VARIABLE] = path
-    try:
-        return current()
-    finally:
-        del os.environ[PLAN_VARIABLE]
-        os.environ.update({PLAN_VARIABLE: earlier} if earlier else {})
 
 
 def logged_cause(log: Path) -> str:

@@ -20,8 +20,8 @@ from deltaml.errors import Refusal
 from deltaml.hdf import DISK_FULL
 from deltaml.home import replace_unwritable_home
 from deltaml.housekeeping import enrol
-from deltaml.jobs import plan_at, plans_in
-from deltaml.plan import PLAN_VARIABLE, Plan
+from deltaml.jobs import plans_in
+from deltaml.plan import PLAN_VARIABLE, Plan, plan_at
 from deltaml.planner import prepare
 from deltaml.report import closing_lines
 from deltaml.shipped import DEFAULT, ROOT

@@ -84,7 +84,7 @@ class Plan:
         return self.receipt(rule, name)
 
     def store(self) -> None:
-        """Make this the `current` plan of this process and of those that it starts."""
+        """Write the plan, and name its file to this process and to those that it starts."""
         jobs = {rule: {name: asdict(job) for name, job in named.items()} for rule, named in self.jobs.items()}
         study = self.study.model_dump(mode="json", exclude_unset=True)
         path = self.folder / "work" / "plans" / f"{self.key}.json"
@@ -92,9 +92,9 @@ class Plan:
         os.environ[PLAN_VARIABLE] = str(path)
 
 
-def current() -> Plan:
-    """The plan of the run that this process belongs to."""
-    stored = json.loads(Path(os.environ[PLAN_VARIABLE]).read_bytes())
+def plan_at(path: str | Path) -> Plan:
+    """A stored plan."""
+    stored = json.loads(Path(path).read_bytes())
     jobs = {
         rule: {name: Job(**job | {"demand": Demand(*job["demand"])}) for name, job in named.items()}
         for rule, named in stored["jobs"].items()

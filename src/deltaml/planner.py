@@ -129,7 +129,7 @@ class _Planner:
         if study.explore:
             shown += add_questions(self.plan, study.explore, sizer, self.described(*study.explored), splits, tables)
         templates = [file_digest(path) for path in sorted(ROOT.glob("workflow/*.j[2s]"))]
-        job = Job(shown, sizer.outputs(0, 0), 1, {"provenance": self.provenance})
+        job = Job(shown, sizer.outputs(tested, 0), 1, {"provenance": self.provenance})
         report = add("report", "report", job, templates)
         add("publish", "publish", Job([*shown, report], sizer.plain()), None)
 

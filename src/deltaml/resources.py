@@ -16,7 +16,6 @@ from deltaml.study.schema import Study
 
 _PROCESS = 100e6  # Python with the library and a study
 _COMPILER = 130e6  # numba, compiling
-_WORKER = {"mopactools": 90e6, "tblite": 90e6, "pyscf": 1000e6}
 _ARRAYS = {"mopactools": (4, 4), "tblite": (144, 16)}  # bytes of a result for each atom, and for each pair of atoms
 _FLOPS = 50e9
 _STEPS, _READING = 400, 10e9  # of conjugate gradients, and the bytes that they read in a second
@@ -53,9 +52,8 @@ class Sizer:
     def calculation(self, calculation: Calculation, count: int) -> Demand:
         """`count` molecules of one calculation."""
         stored, bulk = self._results(calculation) * count / self.count, (self.pairs / self.count / 340) ** 1.2
-        worker = _WORKER[calculation.program.package] * (1 + calculation.program.seconds / 100)
         memory = self.plain().memory + 2 * stored
-        return Demand(memory, 1 + count * calculation.seconds * bulk, stored, worker)
+        return Demand(memory, 1 + count * calculation.seconds * bulk, stored, calculation.program.memory)
 
     def with_levels(self) -> Demand:
         """A job that also holds every computed level."""

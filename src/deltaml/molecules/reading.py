@@ -51,7 +51,7 @@ def read_frames(path: str | Path, *, unit: Unit | None = None, ids: Ids = "auto"
         if first is not item and (difference := _difference(first, item)):
             raise Refusal(
                 f"{first.origin} and {item.origin}: one id, {item.id!r}, with different {difference}. Rename one, or "
-                "set `ids: frame` to number the molecules or `ids: file` to name them after their files."
+                "set `ids` (or --ids) to `frame` to number the molecules, or to `file` to name them after their files."
             )
     return list(molecules.values())
 

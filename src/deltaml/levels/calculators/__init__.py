@@ -35,6 +35,7 @@ class Program:
     timeout: float = 600
     options: dict[str, Any] = field(default_factory=dict)  # the level keys that it takes, with their defaults
     fast: bool = False  # whether it relaxes, and gives electronic features
+    memory: float = 90e6  # bytes of one process
     revision: int = 1
 
     @property
@@ -42,9 +43,10 @@ class Program:
         return self.module.rpartition(".")[2]
 
 
-def _pyscf(seconds: float) -> Program:
+def _pyscf(seconds: float, memory: float = 2e9) -> Program:
     options = {"basis": None, "frozen_core": False, "cartesian": False, "dispersion": None, "density_fit": False}
-    return Program("deltaml.levels.calculators.abinitio", "pyscf", "total", seconds, 7 * 86400, options, revision=2)
+    module = "deltaml.levels.calculators.abinitio"
+    return Program(module, "pyscf", "total", seconds, 7 * 86400, options, memory=memory, revision=2)
 
 
 _MOPAC = Program("deltaml.levels.calculators.mopac", "mopactools", "formation", 0.004, fast=True, revision=2)
@@ -55,8 +57,8 @@ METHODS = {
     **dict.fromkeys(("pm7", "pm6", "pm6-d3h4", "pm6-org", "am1", "rm1"), _MOPAC),
     "gfn2": Program("deltaml.levels.calculators.xtb", "tblite", "total", 0.006, fast=True, revision=2),
     **dict.fromkeys(("hf", "mp2"), _pyscf(5)),
-    **dict.fromkeys(("ccsd", "ccsd(t)"), _pyscf(200)),
-    "realspace": Program("deltaml.levels.calculators.realspace", "pyscf", "total", 100, 86400, _GRID),
+    **dict.fromkeys(("ccsd", "ccsd(t)"), _pyscf(200, 4e9)),
+    "realspace": Program("deltaml.levels.calculators.realspace", "pyscf", "total", 100, 86400, _GRID, memory=2e9),
 }
 
 _RELAXATION_STEPS = 25

@@ -12,7 +12,7 @@ from pyscf import cc, dft, gto, mp, scf
 from pyscf.data.elements import chemcore
 from scipy.linalg import eigvalsh
 
-from deltaml.levels.calculators import Calculation, Failure
+from deltaml.levels.calculators import Calculation, Failure, program_of
 from deltaml.molecules.molecule import Molecule
 from deltaml.units import HARTREE
 
@@ -119,6 +119,7 @@ def _mean_field(molecule: Molecule, method: str, options: dict[str, Any]) -> Any
         cart=options["cartesian"],
         charge=molecule.charge,
         spin=molecule.multiplicity - 1,
+        max_memory=program_of(method).memory / 1e6,
         verbose=0,
     )
     field = scf.HF(system) if method in ("hf", *_CORRELATED) else dft.KS(system, xc=method)
