@@ -115,7 +115,7 @@ def test_unknown_suffix_named_directly_is_xyz(tmp_path):
 
 @pytest.mark.parametrize(("second", "cause"), [(h2("id=x e=1", 0.8), "geometries"), (h2("id=x e=2"), "values")])
 def test_one_id_for_two_molecules_is_refused(tmp_path, second, cause):
-    with pytest.raises(Refusal, match=rf"a.xyz, line 1 and a.xyz, line 5: .*{cause}.*ids: frame"):
+    with pytest.raises(Refusal, match=rf"a.xyz, line 1 and a.xyz, line 5: .*{cause}.*`ids`.*`frame`"):
         read_frames(write(tmp_path, {"a.xyz": h2("id=x e=1") + second}))
 
 
