@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from functools import partial
 from itertools import product, takewhile
 from pathlib import Path
@@ -29,6 +30,7 @@ from deltaml.realspace import RealSpace
 from deltaml.realspace.chebyshev import States, filtered
 from deltaml.realspace.hamiltonian import Hamiltonian
 from deltaml.realspace.scf import ground_state
+from deltaml.realspace.team import together
 from deltaml.threads import granted
 
 _MARGIN, _TOLERANCE = (RealSpace.default_parameters[name] for name in ("margin", "tolerance"))
@@ -103,7 +105,9 @@ def race_arpack() -> None:
     energies = []
     for who, improve in ({"filter": filtered} | peers).items():
         started = time.perf_counter()
-        ground = ground_state(RealSpace(spacing=spacing).system(built("C6H6")), _TOLERANCE / Hartree, 100, 0, improve)
+        with together() if improve is filtered else nullcontext():  # ARPACK does better with BLAS's own threads
+            system = RealSpace(spacing=spacing).system(built("C6H6"))
+            ground = ground_state(system, _TOLERANCE / Hartree, 100, 0, improve)
         energies.append(ground.energy * Hartree)
         _row("C6H6", who, spacing, energies[-1], time.perf_counter() - started)
     if np.ptp(energies) > 12 * _TOLERANCE:
@@ -111,10 +115,13 @@ def race_arpack() -> None:
 
 
 def race_gpaw() -> None:
-    for name in ("C6H6", "Si35H36"):
-        _row(name, "ours", coarsest("ours", name), *ours(name, coarsest("ours", name)))
-        for eigensolver in _EIGENSOLVERS:
-            _row(name, f"GPAW, {eigensolver}", coarsest("GPAW", name), *gpaw(name, coarsest("GPAW", name), eigensolver))
+    for name, rounds in (("C6H6", 5), ("Si35H36", 1)):
+        entrants = {("ours", ""): ours} | {
+            ("GPAW", f", {way}"): partial(gpaw, eigensolver=way) for way in _EIGENSOLVERS
+        }
+        laps = [[run(name, coarsest(who, name)) for (who, _), run in entrants.items()] for _ in range(rounds)]
+        for (who, way), medians in zip(entrants, np.median(laps, axis=0), strict=True):
+            _row(name, who + way, coarsest(who, name), *medians)
 
 
 def plot_sizes() -> None:

@@ -19,6 +19,7 @@ from deltaml.realspace.pseudo import pseudopotential
 from deltaml.realspace.scf import Ground, Unconverged, carried, ground_state
 from deltaml.realspace.slicing import eigenvalues_between
 from deltaml.realspace.system import DIFFUSE, Atom, System
+from deltaml.realspace.team import together
 from deltaml.realspace.xc import FUNCTIONALS
 
 _VECTOR_BYTES, _SPIN_BYTES = 12, 250  # for each point of the box
@@ -85,6 +86,7 @@ class RealSpace(Calculator):
         )
         return super().check_state(atoms, tol) + ["info"] * (not same)
 
+    @together()
     def calculate(self, atoms: Atoms | None = None, properties: Any = None, system_changes: Any = all_changes) -> None:
         """Find the ground state, or raise SCFError."""
         super().calculate(atoms, properties, system_changes)
@@ -137,6 +139,7 @@ class RealSpace(Calculator):
         levels, system = self._ground(spin).levels[spin], self._solved[0]
         return system.occupation * (np.arange(len(levels)) < system.filled[spin]).astype(float)
 
+    @together()
     def eigenvalues_between(self, low: float, high: float, spin: int = 0) -> np.ndarray:
         """Every level of the converged potential in this window, by spectrum slicing."""
         potential, system = self._ground(spin).potentials[spin], self._solved[0]

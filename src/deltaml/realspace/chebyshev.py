@@ -6,8 +6,9 @@ import numpy as np
 from scipy.linalg import cholesky, eigh, eigh_tridiagonal, solve_triangular
 
 from deltaml.realspace.hamiltonian import Hamiltonian
+from deltaml.realspace.team import share_out, shares
 
-_DAMPING = 1.6  # the degree, times √(1 hartree / the spectrum's width)
+_DAMPING = 1.4  # the degree, times √(1 hartree / the spectrum's width)
 
 
 class States(NamedTuple):
@@ -56,9 +57,13 @@ def ritz(hamiltonian: Hamiltonian, block: np.ndarray, favoured: int = 0, favour:
 
     The Cholesky factor of the overlaps orthogonalises, and is applied with the Ritz rotation in one product.
     """
-    overlaps, projected = (block @ block.T).astype(float), (block @ hamiltonian.apply(block).T).astype(float)
+    applied, parts = hamiltonian.apply(block), shares(block.shape[1])
+    products = share_out(lambda part: (block[:, part] @ block[:, part].T, block[:, part] @ applied[:, part].T), parts)
+    overlaps, projected = np.sum(products, axis=0, dtype=float)
     straighten = solve_triangular(cholesky(overlaps, lower=True), np.eye(len(block)), lower=True)
     projected = straighten @ ((projected + projected.T) / 2) @ straighten.T
     rotation = eigh(projected - favour * np.diag(np.arange(len(block)) < favoured))[1]
     energies = np.einsum("ij,ij->j", rotation, projected @ rotation)
-    return States(energies, (rotation.T @ straighten).astype(block.dtype) @ block)
+    turn, vectors = (rotation.T @ straighten).astype(block.dtype), applied
+    share_out(lambda part: np.matmul(turn, block[:, part], out=vectors[:, part]), parts)
+    return States(energies, vectors)

@@ -1,6 +1,5 @@
 """H = −½∇² + V + Σ |p⟩ s ⟨p|, applied to blocks of vectors and never stored."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from pyscf.lib import num_threads
 
 from deltaml.realspace.grid import REACH, RUN, Grid, differences
 from deltaml.realspace.lanes import add_multiple, copy, dot, stencil, to_fixed_tuple
+from deltaml.realspace.team import share_out
 
 _FACTORS = 3 + REACH
 
@@ -62,11 +62,7 @@ class Hamiltonian:
             for row in rows:
                 _recur(block[row], out[row], factors, *arrays, *operator)
 
-        if min(len(block), len(self._work)) == 1:
-            work(self._work[0])
-        else:
-            with ThreadPoolExecutor(len(self._work)) as pool:
-                list(pool.map(work, self._work))
+        share_out(work, self._work[: len(block)])
         return out
 
     def _padded(self, runs: np.ndarray) -> np.ndarray:

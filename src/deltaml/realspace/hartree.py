@@ -10,14 +10,16 @@ from functools import reduce
 import numpy as np
 
 from deltaml.realspace.grid import Grid
+from deltaml.realspace.team import share_out
 
 _TAIL = 4.3  # erfc and exp(−x²) are below 10⁻⁸ from here on
+_WAVE_TAIL = 3.6  # the same for the second part's waves, which 1/k² weakens further
 
 
 def far_waves(shape: np.ndarray, spacing: float, margin: float) -> float:
     """The waves in the second part. They go as the cube of the box's diagonal, so a thin box has more than points."""
     alpha, _, periods = _split(shape, spacing, margin)
-    return (2 * alpha * _TAIL * periods / np.pi + 1).prod()
+    return (2 * alpha * _WAVE_TAIL * periods / np.pi + 1).prod()
 
 
 def _split(shape: np.ndarray, spacing: float, margin: float) -> tuple[float, float, np.ndarray]:
@@ -42,12 +44,12 @@ class Hartree:
         periods = grid.spacing * (np.array(grid.shape) | 1)  # an odd count has no wave at the grid's limit
         self._parts = (
             _Convolution(grid, periods, np.pi / grid.spacing, near),
-            _Convolution(grid, long_periods, 2 * alpha * _TAIL, far),
+            _Convolution(grid, long_periods, 2 * alpha * _WAVE_TAIL, far),
         )
 
     def __call__(self, density: np.ndarray) -> np.ndarray:
         """∫ ρ(r′) / |r − r′| dr′ on the box."""
-        return self._parts[0](density) + self._parts[1](density)
+        return np.add(*share_out(lambda part: part(density), self._parts))
 
 
 class _Convolution:

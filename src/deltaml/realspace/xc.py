@@ -1,5 +1,6 @@
 """Exchange and correlation, from libxc."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.interpolate import BarycentricInterpolator
 from scipy.ndimage import correlate1d
 
 from deltaml.realspace.grid import REACH, Grid, differences
+from deltaml.realspace.team import share_out, shares
 
 
 class Functional(NamedTuple):
@@ -54,10 +56,17 @@ def _on_points(grid: Grid, code: str, densities: np.ndarray) -> tuple[float, np.
     axes = range(3 * libxc.is_gga(code))
     inputs = np.array([[density, *(slope(density, axis) for axis in axes)] for density in densities])
     polarised = len(densities) - 1
-    energies, derivatives = libxc.eval_xc(code, inputs if polarised else inputs[0], polarised)[:2]
-    potentials, by_square = derivatives[0].T.reshape(densities.shape), derivatives[bool(axes)].T
+
+    def evaluated(part: slice) -> np.ndarray:
+        energies, derivatives = libxc.eval_xc(code, inputs[..., part] if polarised else inputs[0, :, part], polarised)[
+            :2
+        ]
+        return np.column_stack([energies, *derivatives[: 1 + bool(axes)]]).T
+
+    found = np.hstack(share_out(evaluated, shares(grid.size)))
+    energies, potentials, by_square = found[0], found[1 : 2 + polarised], found[2 + polarised :]
     for axis in axes:
         slopes = inputs[:, 1 + axis]
         flows = 2 * by_square[::2] * slopes + by_square[1] * slopes[::-1] if polarised else 2 * by_square * slopes
-        potentials -= [slope(flow, axis) for flow in flows]
+        potentials -= share_out(partial(slope, axis=axis), flows)
     return grid.volume * (densities.sum(axis=0) @ energies), potentials
