@@ -95,8 +95,8 @@ class Sizer:
         peak, disk = max((plan.memory for plan in plans), default=0), max((plan.disk for plan in plans), default=0)
         if self.study.validation.order == "selected":
             candidates, picks = min(self.count, 10_000), min(max(self.study.sizes, default=0), 5000)
-            peak = max(peak, 8 * candidates * (2 * min(candidates, 2000) + picks))
-            seconds += picks * candidates * min(candidates, 2000) * 2e-9
+            peak = max(peak, 8 * candidates * (candidates + 2 * SIDE))
+            seconds += (1 + picks // 500) * candidates**2 * 1e-6
         return Demand(held.memory + _COMPILER + kept + peak, seconds, disk)
 
     def outputs(self, tested: int, per_row: float, *, levels: bool = True) -> Demand:

@@ -4,6 +4,7 @@ import pytest
 from support import command, edit_study, pipeline_of, tables_of, write_study
 
 import deltaml
+from deltaml.fits.design import Design
 from deltaml.fits.local import usual_prior
 from deltaml.fits.selection import STRATEGIES, Pool, select
 
@@ -15,17 +16,43 @@ def pool(tmp_path):
     return Pool(usual_prior(rows, False), pipeline.blocks("local", ()), rows.take(slice(40)), rows.take(slice(40, 50)))
 
 
-def test_each_pick_is_that_of_plain_conditioning(pool):
+def given(matrix, known):
+    return matrix - matrix[:, known] @ np.linalg.solve(matrix[np.ix_(known, known)], matrix[known])
+
+
+def test_the_posterior_is_that_of_plain_conditioning(pool, monkeypatch):
+    monkeypatch.setattr("deltaml.fits.exact.SIDE", 16)
     rows = pool.rows._make(map(np.concatenate, zip(pool.rows, pool.labelled, strict=True)))
-    kernel, known, noise = pool.between(rows, rows), list(range(40, 50)), pool.prior.noise
-    for pick in select(pool, 15):
-        solved = np.linalg.solve(kernel[np.ix_(known, known)] + noise * np.eye(len(known)), kernel[known])
-        left = (kernel - kernel[:, known] @ solved)[:40, :40]
-        spreads = left.diagonal() + noise
-        gains = (left**2 * (1 - np.eye(40))) @ spreads**-0.5 / spreads**1.2
-        gains[known[10:]] = 0
-        assert pick == gains.argmax()
-        known.append(pick)
+    kernel = pool.between(rows, rows)
+    kernel += np.diag(1e-6 * kernel.diagonal() + pool.prior.noise)
+    assert pool.posterior() == pytest.approx(given(kernel, list(range(40, 50)))[:40, :40], abs=1e-4)
+
+
+def test_each_step_in_or_out_is_that_of_plain_conditioning(pool):
+    matrix, design, known = pool.posterior(), Design(pool.posterior()), []
+
+    def worth(place):
+        free = np.setdiff1d(range(40), [*known, place])
+        without = given(matrix, [other for other in known if other != place])
+        return without[place, free] ** 2 @ given(matrix, known).diagonal()[free] ** -0.25 / without[place, place]
+
+    for _ in range(2):
+        for pick in design.add(12):
+            assert pick == max(np.setdiff1d(range(40), known), key=worth)
+            known.append(pick)
+        for pick in design.drop(known, 7):
+            assert pick == min(known, key=worth)
+            known.remove(pick)
+    design.restore(design.drop(known, len(known)))
+    free = np.ix_(design.free, design.free)
+    assert design.matrix[free] == pytest.approx(given(matrix, known)[free], abs=1e-8)
+
+
+def test_copies_of_a_molecule_are_not_picked_together(pool):
+    copies = Pool(pool.prior, pool.blocks, pool.rows.take(np.arange(120) % 40), pool.labelled.take(slice(0)))
+    picks = select(copies, 120)
+    assert len(set(picks[:20] % 40)) == 20
+    assert sorted(picks) == list(range(120))
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

@@ -1,7 +1,7 @@
 """Which molecules to label next. No label is read: the `local` model's usual covariance stands in for a fitted one.
 
-Each strategy is greedy, so a longer list starts with every shorter one. Picks come from at most 10,000 candidates and
-are judged on at most 2,000 molecules, each the first of the pool, which should be in random order.
+A longer list starts with every shorter one. Picks come from the first 10,000 candidates, which should be in random
+order.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,7 +10,8 @@ from itertools import islice
 import numpy as np
 from scipy.linalg import blas, solve_triangular
 
-from deltaml.fits.exact import cholesky, lower_covariance, own_variances, spans
+from deltaml.fits.design import Design
+from deltaml.fits.exact import cholesky, covariance, lower_covariance, own_variances, spans
 from deltaml.fits.task import Prior, Rows
 from deltaml.kernels.blocks import Blocks
 
@@ -18,9 +19,10 @@ MOST_PICKS = 5000
 """More than this many are neither picked nor taken into account as labelled."""
 
 MOST_CANDIDATES = 10_000
-_JUDGES = 2000
-_CAUTION = 1.2  # above 1, it holds back from outliers, which the prior credits too much
-_AHEAD = 32  # covariances with the likeliest next picks are computed together
+_JUDGES = 2000  # molecules whose distances `clusters` sums
+_BATCH = 500  # picks that `variance` optimises together
+_ROUNDS = 4  # of adding a fifth more picks and dropping as many
+_ROUNDING = 1e-6  # of a prior variance: more than the kernel's error, which is summed in single precision
 
 
 class Pool:
@@ -29,13 +31,12 @@ class Pool:
     def __init__(self, prior: Prior, blocks: Blocks, candidates: Rows, labelled: Rows) -> None:
         self.prior, self.blocks = prior, blocks
         self.rows, self.labelled = candidates.take(slice(MOST_CANDIDATES)), labelled.take(slice(MOST_PICKS))
-        self.judges = self.rows.take(slice(_JUDGES))
         self.variances = own_variances(prior, blocks, self.rows)
 
     def between(self, a: Rows, b: Rows) -> np.ndarray:
         out = np.empty((len(a.places), len(b.places)))
         for left in spans(len(out) if out.size else 0):
-            out[left] = self.prior.covariance(self.blocks(a.places[left], b.places), a.take(left), b)
+            out[left] = covariance(self.prior, self.blocks, a.take(left), b)
         return out
 
     def apart(self, b: Rows) -> np.ndarray:
@@ -43,33 +44,37 @@ class Pool:
         theirs = own_variances(self.prior, self.blocks, b)
         return np.sqrt((self.variances[:, None] + theirs - 2 * self.between(self.rows, b)).clip(0))
 
+    def posterior(self) -> np.ndarray:
+        """The covariance of the candidates' labels, noise included, given the labelled molecules."""
+        out = self._noisy(self.rows)
+        if len(self.labelled.places):
+            factor = cholesky(self._noisy(self.labelled).T, 0.0)
+            loads = solve_triangular(factor, self.between(self.rows, self.labelled).T, lower=True, overwrite_b=True)
+            blas.dgemm(-1.0, loads, loads, 1.0, out.T, trans_a=True, overwrite_c=True)
+        return out
+
+    def _noisy(self, rows: Rows) -> np.ndarray:
+        out = lower_covariance(self.prior, self.blocks, rows).T
+        for span in spans(len(out)):
+            out[span.stop :, span] = out[span, span.stop :].T
+        np.fill_diagonal(out, out.diagonal() * (1 + _ROUNDING) + self.prior.noise)
+        return out
+
 
 def _variance(pool: Pool) -> Iterator[int]:
-    """The candidate whose label would most lower the other molecules' predictive deviations."""
-    prior, count, known = pool.prior, len(pool.variances), len(pool.labelled.places)
-    loads = np.empty((known + min(count, MOST_PICKS), count))  # rows of the pivoted Cholesky factor
-    if known:
-        factor = cholesky(lower_covariance(prior, pool.blocks, pool.labelled), prior.noise)
-        loads[:known] = solve_triangular(factor, pool.between(pool.labelled, pool.rows), lower=True)
-    judged = len(pool.judges.places)
-    shared = pool.between(pool.rows, pool.judges) - loads[:known].T @ loads[:known, :judged]
-    variances = pool.variances - np.einsum("ij,ij->j", loads[:known], loads[:known])
-    taken, ahead = np.zeros(count, bool), {}
-    for step in range(known, len(loads)):
-        spreads = variances.clip(0) + prior.noise
-        np.fill_diagonal(shared, 0)  # a molecule that only explains itself helps no other
-        gains = np.where(
-            taken, -1, np.einsum("ij,ij,j->i", shared, shared, spreads[:judged] ** -0.5) / spreads**_CAUTION
-        )
-        pick = int(gains.argmax())
-        yield pick
-        if pick not in ahead:
-            likely = np.argsort(-gains, kind="stable")[:_AHEAD]
-            ahead = dict(zip(likely.tolist(), pool.between(pool.rows.take(likely), pool.rows), strict=True))
-        loads[step] = (ahead[pick] - loads[:step, pick] @ loads[:step]) / np.sqrt(spreads[pick])
-        variances -= loads[step] ** 2
-        blas.dger(-1.0, loads[step, :judged], loads[step], a=shared.T, overwrite_a=True)
-        taken[pick] = True
+    """Batches that most lower the other molecules' predictive deviations, each in reverse order of elimination.
+
+    Greedy choice alone keeps early picks that later ones make redundant, so each batch is refined by exchanges.
+    """
+    design = Design(pool.posterior())
+    while free := int(design.free.sum()):
+        size = min(_BATCH, -(-free // 3))  # most molecules stay free, to judge the picks
+        picks = design.add(size)
+        for _ in range(_ROUNDS):
+            picks += design.add(size // 5)
+            picks = sorted({*picks} - {*design.drop(picks, size // 5)})
+        yield from reversed(design.drop(picks, size))
+        design.restore(picks)
 
 
 def _farthest(pool: Pool) -> Iterator[int]:
@@ -84,7 +89,7 @@ def _farthest(pool: Pool) -> Iterator[int]:
 
 def _clusters(pool: Pool) -> Iterator[int]:
     """The next medoid: the candidate that most lowers the molecules' summed distance from their nearest one."""
-    apart = pool.apart(pool.judges)
+    apart = pool.apart(pool.rows.take(slice(_JUDGES)))
     nearest = pool.apart(pool.labelled)[: apart.shape[1]].min(axis=1, initial=apart.max())
     taken = np.zeros(len(apart), bool)
     for _ in range(len(apart)):
