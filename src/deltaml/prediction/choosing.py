@@ -34,7 +34,7 @@ def choose(study_file: Path, count: int, strategy: str, output: Path | None) -> 
         say(f"{np.sum(~blank)} molecules are labelled, {blank.sum()} are not, and {len(levels.drops)} are dropped")
         if count > blank.sum():
             raise Refusal(f"-n: {count} molecules are asked for, but only {blank.sum()} lack a label")
-        say("Choosing, which takes about a minute for 10,000 candidates")
+        say("Choosing, which can take a minute in a large set")
         picks = [
             levels.molecules[place] for place in pipeline.selected(shuffled[blank], shuffled[~blank], count, strategy)
         ]
