@@ -241,7 +241,8 @@ class Pipeline:
 
         key = self._fit_key(model, methods, task, test)
         fit = Fit(**self.cache.get("fits", key, build))
-        self.cache.discard("kernels", key)
+        if fit.details["solver"] == "iterative":
+            self.cache.discard("kernels", key)
         return fit
 
     def _fit_key(self, model: str, methods: tuple[str, ...], task: Task, test: Rows) -> str:

@@ -116,10 +116,11 @@ def _advice(found: list[_Candidate], output: Path) -> str:
 def _stored(asked: str | int | None, molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
     names = [name for name in dict.fromkeys(key for each in molecules for key in each.info) if name not in _NOT_LEVELS]
     chosen = names[:_MOST_COLUMNS] if asked is None else [name for name in names if name.lower() == str(asked).lower()]
-    columns = {name: np.array([number(each.info.get(name, "")) for each in molecules]) for name in chosen}
-    if asked is not None and not any(np.isfinite(values).any() for values in columns.values()):
+    read = {name: np.array([number(each.info.get(name, "")) for each in molecules]) for name in chosen}
+    columns: dict[str | int, np.ndarray] = {name: values for name, values in read.items() if np.isfinite(values).any()}
+    if asked is not None and not columns:
         raise Refusal(f"--column: the molecules hold no numbers named `{asked}`")
-    return {name: values for name, values in columns.items() if np.isfinite(values).any()}
+    return columns
 
 
 def _joined(

@@ -37,8 +37,9 @@ def draw_map(points: np.ndarray, method: str, neighbours: int) -> Record:
     a, b = laplacian(graph) if method.endswith(("eigenmaps", "lpp")) else (misfit(opened(graph), anchors), None)
     if method.endswith(("lpp", "onpp")):
         features = _landmark_features(anchors) if method.startswith("kernel") else np.asarray
-        centre = np.average(features(anchors), axis=0, weights=None if b is None else b.diagonal())
-        x = features(anchors) - centre
+        described = features(anchors)
+        centre = np.average(described, axis=0, weights=None if b is None else b.diagonal())
+        x = described - centre
         axes = minimise_trace(x.T @ (a @ x), 2, None if b is None else definite(x.T @ (b @ x)))
         batches = np.array_split(unique, 1 + len(unique) // ANCHORS)
         found = np.vstack([(features(batch) - centre) @ axes for batch in batches])

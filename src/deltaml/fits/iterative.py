@@ -68,8 +68,9 @@ def solve(prior: Prior, task: Task, sketch: Record, pieces: Sequence[Record]) ->
 
     def rest(noise: float, vector: np.ndarray) -> np.ndarray:
         out = (noise / deviations**2 + _ROUNDING * np.sqrt(count)) * vector
+        single = vector.astype(np.float32)
         for piece in pieces:
-            out += sum(spread(partial(add, list(piece.items()), vector.astype(np.float32)), range(granted()))) / _WHOLE
+            out += sum(spread(partial(add, list(piece.items()), single), range(granted()))) / _WHOLE
             hdf.release(piece)
         return out
 

@@ -86,4 +86,5 @@ def learn(model: Model, blocks: Blocks, task: Task, budget: Budget, scratch: Pat
     try:
         return learner.learned()
     finally:
-        learner.scratch.discard("kernels", learner.key)
+        if budget.inducing:
+            learner.scratch.discard("kernels", learner.key)

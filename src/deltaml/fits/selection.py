@@ -5,6 +5,7 @@ order.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -31,7 +32,10 @@ class Pool:
     def __init__(self, prior: Prior, blocks: Blocks, candidates: Rows, labelled: Rows) -> None:
         self.prior, self.blocks = prior, blocks
         self.rows, self.labelled = candidates.take(slice(MOST_CANDIDATES)), labelled.take(slice(MOST_PICKS))
-        self.variances = own_variances(prior, blocks, self.rows)
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        return own_variances(self.prior, self.blocks, self.rows)
 
     def between(self, a: Rows, b: Rows) -> np.ndarray:
         out = np.empty((len(a.places), len(b.places)))

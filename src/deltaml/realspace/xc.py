@@ -58,9 +58,8 @@ def _on_points(grid: Grid, code: str, densities: np.ndarray) -> tuple[float, np.
     polarised = len(densities) - 1
 
     def evaluated(part: slice) -> np.ndarray:
-        energies, derivatives = libxc.eval_xc(code, inputs[..., part] if polarised else inputs[0, :, part], polarised)[
-            :2
-        ]
+        some = inputs[..., part] if polarised else inputs[0, :, part]
+        energies, derivatives = libxc.eval_xc(code, some, polarised)[:2]
         return np.column_stack([energies, *derivatives[: 1 + bool(axes)]]).T
 
     found = np.hstack(share_out(evaluated, shares(grid.size)))
