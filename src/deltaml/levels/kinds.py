@@ -9,6 +9,8 @@ from ase.data import atomic_numbers, chemical_symbols
 from deltaml.molecules.packing import Flat
 
 Kind = Literal["atomization", "total", "formation", "extensive", "intensive"]
+ENERGIES = ("atomization", "total", "formation")
+"""The kinds whose values are a whole molecule's energy, on some zero."""
 
 # fmt: off
 ATOM_HEATS = np.full(len(chemical_symbols), np.nan)

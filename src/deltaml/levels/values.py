@@ -10,6 +10,7 @@ from deltaml.hdf import Record
 from deltaml.levels.calculators import Calculation, relaxation
 from deltaml.levels.kinds import Kind, by_number, convert
 from deltaml.levels.plausibility import check_scale
+from deltaml.levels.relaxation import Relaxed, audit, refusal
 from deltaml.levels.workers import Outcome
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Flat, unpack
@@ -19,6 +20,8 @@ from deltaml.study.schema import Pair, Study
 from deltaml.units import ENERGY
 
 Calculate = Callable[[Calculation, Sequence[Molecule]], list[Outcome]]
+Audit = Callable[[Calculate, Calculation, Sequence[Molecule], Sequence[Molecule | str]], list[str]]
+"""`changes`, or what stands in for it."""
 
 
 def relaxed(calculate: Calculate, step: Calculation | None, molecules: Sequence[Molecule]) -> list[Molecule | str]:
@@ -33,6 +36,21 @@ def relaxed(calculate: Calculate, step: Calculation | None, molecules: Sequence[
     ]
 
 
+def changes(
+    calculate: Calculate, step: Calculation, molecules: Sequence[Molecule], minima: Sequence[Molecule | str]
+) -> list[str]:
+    """For each molecule, why what `relaxed` gave cannot stand for it; or nothing."""
+
+    def energies(structures: Sequence[Molecule]) -> list[float]:
+        outcomes = calculate(replace(step, task="energy"), structures)
+        return [float(outcome.arrays.get("value", np.nan)) for outcome in outcomes]
+
+    ends = zip(molecules, minima, strict=True)
+    done = {index: Relaxed(given, end) for index, (given, end) in enumerate(ends) if not isinstance(end, str)}
+    causes = dict(zip(done, audit(list(done.values()), energies), strict=True))
+    return [refusal(step.method, causes[index]) if causes.get(index) else "" for index in range(len(molecules))]
+
+
 def outcomes_at(calculate: Calculate, calculation: Calculation, geometries: Sequence[Molecule | str]) -> list[Outcome]:
     """The calculation at each of the geometries that `relaxed` gave."""
     found = iter(calculate(calculation, [item for item in geometries if not isinstance(item, str)]))
@@ -40,14 +58,19 @@ def outcomes_at(calculate: Calculate, calculation: Calculation, geometries: Sequ
 
 
 class Levels:
-    """A study's levels on its `inputs`. Without `calculate`, computed levels are blank and drop nothing."""
+    """A study's levels on its `inputs`. Without `calculate`, computed levels are blank and drop nothing.
 
-    def __init__(self, study: Study, inputs: Record, calculate: Calculate | None = None) -> None:
+    Without `audited`, a relaxation may turn a structure into any other that has its bonds.
+    """
+
+    def __init__(
+        self, study: Study, inputs: Record, calculate: Calculate | None = None, audited: Audit | None = None
+    ) -> None:
         self.study = study
         self.inputs = inputs
         self.molecules = unpack(inputs)
         self.flat = Flat(inputs["offsets"], inputs["numbers"], inputs["positions"])
-        self._calculate = calculate
+        self._calculate, self._audited = calculate, audited
         self._geometries: dict[str, list[Molecule | str]] = {}
         self._outcomes: dict[Calculation, list[Outcome]] = {}
 
@@ -57,7 +80,11 @@ class Levels:
             return list(self.molecules)
         if geometry not in self._geometries:
             step = relaxation(geometry, self.study.timeout)
-            self._geometries[geometry] = relaxed(self._calculate, step, self.molecules)
+            minima = relaxed(self._calculate, step, self.molecules)
+            if step and self._audited:
+                causes = self._audited(self._calculate, step, self.molecules, minima)
+                minima = [cause or minimum for cause, minimum in zip(causes, minima, strict=True)]
+            self._geometries[geometry] = minima
         return self._geometries[geometry]
 
     def outcomes(self, calculation: Calculation) -> list[Outcome]:
@@ -115,6 +142,12 @@ class Levels:
                     cause = f"no free atom for `{name}`" if level.compute else f"no value for the baseline `{name}`"
                     for index in np.flatnonzero(np.isnan(values) & ~self.unlabelled).tolist():
                         drops.setdefault(index, ("", cause))
+                if level.native_kind() == "total" and not level.compute:
+                    electrons = self.flat.totals(self.flat.numbers) - self.inputs["states"][:, 0]
+                    for index in np.flatnonzero((self.values(name, level, "total") == 0) & (electrons > 0)).tolist():
+                        drops.setdefault(
+                            index, ("", f"the baseline `{name}` is exactly zero, as a failed job leaves it")
+                        )
                 if pair.kind in ("formation", "intensive") and level.native_kind() == pair.kind:
                     check_scale(target, values, (pair.target, name))
         return dict(sorted(drops.items()))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from ase.data import covalent_radii
@@ -61,6 +62,43 @@ def environments(flat: Flat, reach: int) -> Iterator[np.ndarray]:
         np.add.at(around, first, colours[second])
         colours = _scramble(colours + _scramble(around))
         yield colours
+
+
+class Fragments(NamedTuple):
+    """Occurrences of small parts of bond graphs: the molecule of each, and a label that equal parts share."""
+
+    owners: np.ndarray
+    labels: np.ndarray
+
+
+def fragments(flat: Flat) -> dict[str, Fragments]:
+    """The parts that group additivity counts. An atom's type is its element and its number of bonds."""
+    from scipy.sparse import csr_array
+
+    first, second = bonds(flat)
+    owners, atoms = flat.owners, len(flat.numbers)
+    degrees = np.bincount(first, minlength=atoms)
+    types = _scramble((flat.numbers * 1000 + degrees).astype(np.uint64))
+    around = np.zeros_like(types)
+    np.add.at(around, first, types[second])
+    groups = _scramble(types + _scramble(around))
+
+    once = first < second
+    bond_labels = _scramble(types[first[once]] + types[second[once]])
+
+    adjacency = csr_array((np.ones(len(first), int), (first, second)), (atoms, atoms))
+    two_steps = (adjacency @ adjacency).tocoo()
+    in_triangle = (adjacency * two_steps).sum(axis=1) > 0
+    across_square = (two_steps.row != two_steps.col) & (two_steps.data > 1)
+    ring_owners = [owners[in_triangle], owners[two_steps.row[across_square]]]
+    ring_sizes = np.repeat([3, 4], [len(each) for each in ring_owners])
+    return {
+        "atoms": Fragments(owners, types),
+        "bonds": Fragments(owners[first[once]], bond_labels),
+        "groups": Fragments(owners, groups),
+        "small rings": Fragments(np.concatenate(ring_owners), _scramble(ring_sizes.astype(np.uint64))),
+        "whole": Fragments(np.arange(len(flat.offsets) - 1), flat.totals(groups)),
+    }
 
 
 def graph_labels(flat: Flat) -> np.ndarray:
