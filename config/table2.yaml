@@ -9,4 +9,5 @@ levels:
   ccsd_t: {compute: ccsd(t), basis: 6-31G(d), cartesian: true, frozen_core: true, atomize: true}
 targets: [mp2, ccsd, ccsd_t]
 baselines: [hf, mp2, ccsd]
+models: [paper]
 sizes: []

@@ -77,6 +77,7 @@ def write_study(folder, count=60, **keys):
         "levels": {name: {"table": "energies.csv", "column": name} for name in ("low", "high")},
         "targets": ["high"],
         "baselines": ["none", "low"],
+        "models": ["paper"],
         "sizes": [10, 30],
         "validation": {"outer": 3, "inner": 3, "seed": 1},
         "cache": "results/.cache",

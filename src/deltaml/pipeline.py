@@ -1,6 +1,6 @@
 """A study's stages from levels to fits. Each takes its result from the cache, or builds it and whatever it needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,9 +13,9 @@ from deltaml.fits.splits import check_sizes, members, split
 from deltaml.fits.task import Fit, Rows, Task, fit_shift
 from deltaml.hdf import Record
 from deltaml.inputs import stored_inputs
-from deltaml.levels.calculators import Electronic
+from deltaml.levels.calculators import Calculation, Electronic
 from deltaml.levels.store import calculate
-from deltaml.levels.values import Calculate, Levels
+from deltaml.levels.values import Audit, Calculate, Levels, changes
 from deltaml.models import MODELS
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
@@ -67,12 +67,14 @@ def split_used(levels: Levels) -> Record:
 class Pipeline:
     """The stages of `study`, on a record of `inputs`, or on the stored one that this key names."""
 
-    def __init__(self, study: Study, inputs: str | Record, calculator: Calculate | None = None) -> None:
+    def __init__(
+        self, study: Study, inputs: str | Record, calculator: Calculate | None = None, audited: Audit | None = None
+    ) -> None:
         self.study = study
         self.cache = Cache(study.cache)
         self.calculate = calculator or partial(calculate, self.cache)
         record = stored_inputs(study, self.cache, inputs) if isinstance(inputs, str) else inputs
-        self.levels = Levels(study, record, self.calculate)
+        self.levels = Levels(study, record, self.calculate, audited if calculator else self._stored_changes)
         self._records: dict[str, Record] = {}
         self._sources: dict[tuple[str, ...], str] = {}
         self._paired: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]] = {}
@@ -223,6 +225,14 @@ class Pipeline:
             self._fit(*which, held_out)
         elif not self.cache.path("fits", key := self._fit_key(*which, held_out)).exists():
             self._learner(*which, key).prepare(pieces)
+
+    def _stored_changes(
+        self, calculate: Calculate, step: Calculation, molecules: Sequence[Molecule], minima: Sequence[Molecule | str]
+    ) -> list[str]:
+        failed = np.array([isinstance(minimum, str) for minimum in minima])
+        inputs, code = self.levels.inputs, code_version("levels/*.py", "molecules/*.py")
+        key = digest(inputs["digest"], inputs["ids"], step.name, failed, code)
+        return self.cache.get("splits", key, lambda: {"causes": changes(calculate, step, molecules, minima)})["causes"]
 
     def _rows(self, baselines: np.ndarray) -> Rows:
         return Rows(np.arange(len(baselines)), baselines, self._counts, self.levels.inputs["states"])

@@ -11,7 +11,6 @@ from deltaml.molecules.checks import MAX_ATOMS, Fault, Frame, checked
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
 from deltaml.molecules.xyz import read_declarations
-from deltaml.prediction.queries import settled
 
 
 def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unreadable]:
@@ -25,7 +24,7 @@ def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unre
             items.append(Unreadable(frame.title, f"{origin}: {frame.fault[1].replace('that on line', 'atom')}"))
         else:
             molecule = Molecule(frame.title, frame.numbers, frame.positions, info=frame.info, origin=origin)
-            items.append(settled(molecule, {}))
+            items.append(molecule)
     return items
 
 

@@ -12,7 +12,7 @@ from deltaml.errors import Refusal
 from deltaml.inputs import input_files
 from deltaml.molecules.sources import files
 from deltaml.pipeline import usable
-from deltaml.prediction.differences import Difference, differences
+from deltaml.prediction.differences import Difference, collapsed, differences
 from deltaml.prediction.file import load, save
 from deltaml.prediction.output import Tally, csv_writer, destination, progress, say
 from deltaml.prediction.predictor import Case, Predictor
@@ -83,7 +83,7 @@ def reactions(request: Request, table: Path) -> None:
     members = {name for reaction in listed for name in reaction.coefficients}
     with job.running("reactions") as (predictor, tally):
         cases = {case.id: case for batch in job.batches(predictor, members) for case in batch}
-        found = list(differences(predictor, (terms_of(reaction, cases) for reaction in listed)))
+        found = list(differences(predictor, (terms_of(reaction, cases, job.study.geometry) for reaction in listed)))
         for each in found:
             tally.compare(each.reference, each.value, each.deviation, each.baseline)
         job.write(tally, ("id", "reaction", "predicted"), [(each.id, each.text) for each in listed], found)
@@ -99,6 +99,8 @@ def rank(request: Request, grouping: str) -> None:
     with job.running("molecules") as (predictor, tally):
         cases = [case for batch in job.batches(predictor) for case in batch]
         groups = [column[case.id].text for case in cases] if column else group_names(cases, grouping.lower())
+        for case, cause in collapsed(cases, job.study.geometry).items():
+            case.status = cause
         order = list(ranked(cases, groups))
         found = list(differences(predictor, (each.terms for each in order)))
         for place, each in zip(order, found, strict=True):
@@ -128,9 +130,12 @@ class _Job:
     @contextmanager
     def running(self, noun: str) -> Iterator[tuple[Predictor, Tally]]:
         confidence = self.request.confidence
-        with Predictor(self.trained, self.table, built=self.request.queries.smiles) as predictor:
+        queries = self.request.queries
+        with Predictor(self.trained, self.table, built=queries.smiles, flags=queries.flags) as predictor:
             tally = Tally(self.study.unit, stretch(self._scores(), confidence), confidence)
             yield predictor, tally
+        if self.table and not self.table.used:
+            say(f"Note: no baseline, label, charge or spin was taken from {self.table.path.name}")
         for warning in predictor.given.warnings:
             say(f"Note: {warning}")
         say(f"{tally.summary(noun)}\nWrote {self.request.output}, in {self.study.unit}")

@@ -1,16 +1,24 @@
 """Sums of predictions, such as reaction energies. Errors that the molecules share cancel, so intervals narrow."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from deltaml.levels.relaxation import Relaxed, merged, refusal
 from deltaml.prediction.predictor import OK, Case, Predictor
 
 Terms = Mapping[Case, float]
 """The coefficient of each predicted molecule."""
 
 _MOST_MEMBERS = 200  # of one covariance matrix
+
+
+def collapsed(cases: Sequence[Case], geometry: str) -> dict[Case, str]:
+    """The cases that relaxation moved onto another of them, each with the status that says so."""
+    ready = [case for case in cases if case.status == OK and geometry != "as_given"]
+    causes = merged([Relaxed(case.molecule, case.structure) for case in ready])
+    return {ready[index]: refusal(geometry, cause) for index, cause in causes.items()}
 
 
 class Difference(NamedTuple):

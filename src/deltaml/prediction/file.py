@@ -85,9 +85,9 @@ def _parts(kind: Any) -> list[str]:
 def _flat(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Study):
         study = value.model_dump(mode="json", exclude_unset=True)
-        for level in study["levels"].values():
-            if level.get("table"):
-                level["table"] = Path(level["table"]).name
+        for source in (*study["levels"].values(), *study["molecules"].values()):
+            if isinstance(source, dict) and source.get("table"):
+                source["table"] = Path(source["table"]).name
         yield name, study
     elif isinstance(value, list) and value and isinstance(value[0], Molecule):
         yield from _flat(name, pack(value))

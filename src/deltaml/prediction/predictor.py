@@ -1,6 +1,6 @@
 """New molecules prepared as the training set was, and predicted a batch at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -12,7 +12,7 @@ from deltaml.errors import Refusal
 from deltaml.explore.lanczos import Neighbours
 from deltaml.explore.vectors import pooled
 from deltaml.levels.calculators import Calculation
-from deltaml.levels.values import outcomes_at
+from deltaml.levels.values import Calculate, changes, outcomes_at
 from deltaml.levels.workers import Outcome
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
@@ -20,6 +20,7 @@ from deltaml.molecules.reading import Unreadable
 from deltaml.pipeline import Pipeline
 from deltaml.prediction.given import Given, as_read
 from deltaml.prediction.runs import Runs, absence, releases, steps
+from deltaml.prediction.states import States
 from deltaml.prediction.table import Table
 from deltaml.prediction.trained import Assessed, Trained
 from deltaml.prediction.training import changed
@@ -65,8 +66,16 @@ _NO_ATOMS = Molecule("", np.empty(0, int), np.empty((0, 3)))
 class Predictor:
     """A trained model at work, for the length of a `with` block. Structures `built` here take no tabled baseline."""
 
-    def __init__(self, trained: Trained, table: Table | None = None, *, built: bool = False) -> None:
-        self.trained = trained
+    def __init__(
+        self,
+        trained: Trained,
+        table: Table | None = None,
+        *,
+        built: bool = False,
+        flags: Mapping[str, int | None] | None = None,
+    ) -> None:
+        self.trained, self._built = trained, built
+        self._states = States(trained.study.molecules, table, flags or {})
         self.given = Given(trained, table, labels_only=built)
         study, target = trained.study, trained.study.targets[0]
         self._study = changed(study, levels=study.levels | {target: as_read(study, target)})  # never compute a label
@@ -93,17 +102,19 @@ class Predictor:
             if ready := [case for case in cases if case.status == OK]:
                 self._predict(ready)
             yield cases
+        self._states.check_found()
+        self.given.check_found()
 
     def prepared(self, items: Sequence[Molecule | Unreadable]) -> list[Case]:
         """Cases with their structures, baselines and features. Nothing is computed for one that can get no number."""
-        cases = [self._case(item) for item in items]
+        cases = [self._case(self._states.settled(item)) for item in items]
         if ready := [case for case in cases if case.status == OK]:
             molecules = [case.molecule for case in ready]
             found = zip(ready, *self.given.baselines(molecules), self.given.labels(molecules).tolist(), strict=True)
             for case, baselines, fault, label in found:
                 case.baselines, case.status, case.label = baselines, fault or OK, label
         if ready := [case for case in ready if case.status == OK]:
-            self._compute(ready)
+            self._compute(ready, audit=not self._built)
         return cases
 
     def assess(self, cases: Sequence[Case]) -> Assessed:
@@ -133,7 +144,7 @@ class Predictor:
     def _neighbours(self) -> Neighbours:
         return Neighbours(pooled(self.trained.descriptors, self.trained.elements))
 
-    def _compute(self, cases: list[Case]) -> None:
+    def _compute(self, cases: list[Case], *, audit: bool = False) -> None:
         """Relax, and fill in the features and the baselines that are NaN."""
         if not steps(self._study, self._pair):
             return
@@ -147,10 +158,15 @@ class Predictor:
             skipped = spared.get(calculation, ())
             return outcomes_at(self._runs, calculation, ["" if each.id in skipped else each for each in molecules])
 
+        def audited(
+            _: Calculate, step: Calculation, molecules: Sequence[Molecule], minima: Sequence[Molecule | str]
+        ) -> list[str]:
+            return changes(self._runs, step, [case.molecule for case in cases], minima)
+
         names = [name for name, level in self._study.declared.items() if not level.compute]
         blanks = {"levels": names, "values": np.full((len(names), len(cases)), np.nan), "faults": []}
         inputs = pack([replace(case.molecule, id=str(index)) for index, case in enumerate(cases)]) | blanks
-        pipeline = Pipeline(self._study, inputs, calculate)
+        pipeline = Pipeline(self._study, inputs, calculate, audited if audit else None)
         baselines = np.where(np.isnan(known), pipeline.levels.paired(self._pair)[1], known)
         electronic = pipeline.electronic(self._study.described[0][1])
         for index, case in enumerate(cases):

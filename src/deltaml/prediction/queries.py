@@ -8,7 +8,6 @@ from pathlib import Path
 from deltaml.errors import Refusal
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Ids, Unit, Unreadable, stream_frames
-from deltaml.molecules.states import settle
 from deltaml.prediction.smiles import build, holds_smiles, read_smiles
 
 
@@ -53,26 +52,15 @@ class Queries:
             else:
                 sound = True
             if only is None or (item[0] if isinstance(item, tuple) else item.id) in only:
-                yield build(*item, objection) if isinstance(item, tuple) else settled(item, self._defaults)
+                yield build(*item, objection) if isinstance(item, tuple) else item
         if not sound:
             raise Refusal(first_fault or f"{self.path}: no molecules")
 
-    @cached_property
-    def _defaults(self) -> dict[str, str]:
-        states = {"charge": self.charge, "multiplicity": self.multiplicity}
-        return {name: str(value) for name, value in states.items() if value is not None}
+    @property
+    def flags(self) -> dict[str, int | None]:
+        """The state of molecules that declare none."""
+        return {"charge": self.charge, "multiplicity": self.multiplicity}
 
     def entries(self) -> Iterator[Molecule | Unreadable | tuple[str, str, str]]:
         """The frames as read, or the id, text and place of each SMILES."""
         return read_smiles(self.path) if self.smiles else stream_frames(self.path, unit=self.unit, ids=self.ids)
-
-
-def settled(item: Molecule | Unreadable, defaults: dict[str, str]) -> Molecule | Unreadable:
-    """The molecule with its charge and spin, or why it can have none."""
-    if isinstance(item, Molecule):
-        item.info = defaults | item.info
-        try:
-            settle(item)
-        except Refusal as error:
-            return Unreadable(item.id, str(error))
-    return item

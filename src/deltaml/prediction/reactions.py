@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ase.data import chemical_symbols
 
 from deltaml.errors import Refusal
-from deltaml.prediction.differences import Terms
+from deltaml.prediction.differences import Terms, collapsed
 from deltaml.prediction.predictor import OK, Case
 from deltaml.prediction.table import text_column
 
@@ -67,8 +67,8 @@ def _members(term: str, names: Mapping[str, bool]) -> Iterator[tuple[str, float]
         raise Refusal(f"no molecule has the id `{match[3] if match and ' ' in term else term}`")
 
 
-def terms_of(reaction: Reaction, cases: Mapping[str, Case]) -> Terms | str:
-    """The reaction over predicted molecules, or why it has no value."""
+def terms_of(reaction: Reaction, cases: Mapping[str, Case], geometry: str) -> Terms | str:
+    """The reaction over molecules that were predicted at this `geometry`, or why it has no value."""
     terms = {cases[name]: count for name, count in reaction.coefficients.items()}
     gained: dict[str, float] = defaultdict(float)
     for case, count in terms.items():
@@ -79,4 +79,6 @@ def terms_of(reaction: Reaction, cases: Mapping[str, Case]) -> Terms | str:
         gained["charge"] += count * case.molecule.charge
     if excess := [f"{count:+.4g} {name}" for name, count in gained.items() if abs(count) > 1e-6]:
         return f"not balanced: the products have {', '.join(excess)}"
+    for case, cause in collapsed(list(terms), geometry).items():
+        return f"`{case.id}`: {cause}"
     return reaction.fault or terms

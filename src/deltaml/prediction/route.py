@@ -32,7 +32,7 @@ def measure_route(trained: Trained) -> dict[str, Any]:
     sample = trained.molecules[:_MOST_MEASURED]  # in order of rank
     shown: Iterable = progress(sample, "SMILES route")
     built = [build(twin.id, perceive(twin), "", trained.objection) for twin in shown]
-    with Predictor(trained) as predictor:
+    with Predictor(trained, built=True) as predictor:
         cases = predictor.prepared(built)
         twins = np.array(
             [place for place, case in enumerate(cases) if _is_twin(case.status, built[place], sample[place])]

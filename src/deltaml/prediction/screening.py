@@ -3,8 +3,9 @@
 import numpy as np
 
 from deltaml.errors import Refusal
+from deltaml.levels.values import Levels
 from deltaml.pipeline import Pipeline
-from deltaml.prediction.trained import stretch, train
+from deltaml.prediction.trained import Trained, stretch, train
 from deltaml.tables import Table
 from deltaml.units import ENERGY
 
@@ -24,6 +25,8 @@ def screening_tables(pipeline: Pipeline, size: int | None) -> dict[str, Table]:
     known = {molecule.id for molecule in trained.molecules}
     rest = [i for i, molecule in enumerate(levels.molecules) if molecule.id not in known and i not in levels.drops]
     refused = {i: trained.objection(levels.molecules[i]) or "no value for a baseline" * lacking[i] for i in rest}
+    for index, cause in _unsound_baselines(trained, levels, [i for i in rest if not refused[i]], baselines).items():
+        refused[index] = cause
     places = np.array([index for index in rest if not refused[index]], dtype=int)
     values, deviations, in_domain = np.zeros((3, len(places)))
     for start in range(0, len(places), _BATCH):
@@ -45,6 +48,25 @@ def screening_tables(pipeline: Pipeline, size: int | None) -> dict[str, Table]:
         ],
         "screening_recall": _recall(reference[places], values, baselines[places], reach),
     }
+
+
+def _unsound_baselines(trained: Trained, levels: Levels, places: list[int], baselines: np.ndarray) -> dict[int, str]:
+    """The molecules among `places` whose supplied baselines are unlike the training set's, each with the cause."""
+    causes: dict[int, str] = {}
+    for column, (name, level) in enumerate(trained.study.pairs[0].members.items()):
+        if level.compute:
+            continue
+        read = levels.inputs["values"][levels.inputs["levels"].index(name)] / ENERGY[level.unit]
+        for start in range(0, len(places), _BATCH):
+            some = places[start : start + _BATCH]
+            molecules = [levels.molecules[place] for place in some]
+            verdict = trained.vetters[name].judge(molecules, baselines[some, column], read[some], level.unit)
+            causes |= {
+                place: f"the baseline `{name}` {cause}"
+                for place, cause in zip(some, verdict.objections, strict=True)
+                if cause
+            }
+    return causes
 
 
 def _recall(reference: np.ndarray, values: np.ndarray, baselines: np.ndarray, reach: np.ndarray) -> Table:

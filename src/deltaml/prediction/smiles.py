@@ -60,8 +60,10 @@ def build(name: str, smiles: str, place: str, objection: Callable[[Molecule], st
         return Unreadable(name, f"{place}: more than {MAX_ATOMS:,} atoms")
     graph = chem.AddHs(chem.MolFromSmiles(chem.MolToSmiles(parsed)) or parsed)  # so that spelling changes nothing
     numbers = np.array([atom.GetAtomicNum() for atom in graph.GetAtoms()])
-    state = chem.GetFormalCharge(graph), 1 + sum(atom.GetNumRadicalElectrons() for atom in graph.GetAtoms())
-    molecule = Molecule(name, numbers, np.zeros((len(numbers), 3)), *state, origin=place)
+    charge = chem.GetFormalCharge(graph)
+    multiplicity = 1 + sum(atom.GetNumRadicalElectrons() for atom in graph.GetAtoms())
+    stated = {"charge": str(charge), "multiplicity": str(multiplicity)}
+    molecule = Molecule(name, numbers, np.zeros((len(numbers), 3)), charge, multiplicity, stated, place)
     if reason := objection(molecule):
         return Unreadable(name, reason)
     try:

@@ -8,7 +8,7 @@ from deltaml.levels.cells import find
 from deltaml.levels.join import join_column
 from deltaml.levels.records import SAMPLE, as_header, read_records
 from deltaml.levels.sheet import Sheet, scan_sheet
-from deltaml.study.level import Level
+from deltaml.study.level import Source
 
 
 def text_column(path: Path, column: str) -> Sheet:
@@ -37,21 +37,22 @@ class Table:
 
     def __init__(self, path: Path, ids: Callable[[], dict[str, bool]]) -> None:
         self.path = path
+        self.used = False  # whether any column was taken
         self._ids = ids
 
-    def cells(self, names: Sequence[str], level: Level | None = None) -> dict[str, Cell] | None:
-        """The first of the columns that is there, by id. A file named as `level`'s is read as that one was."""
-        same = level and level.table and level.table.name == self.path.name
-        sheet = level.sheet if level and same else None
+    def cells(self, names: Sequence[str], source: Source | None = None) -> dict[str, Cell] | None:
+        """The first of the columns that is there, by id. A file named as `source`'s is read as that one was."""
+        same = source and source.table and source.table.name == self.path.name
+        sheet = source.sheet if source and same else None
         column: str | int | None = next((name for name in names if _has_column(self.path, name, sheet)), None)
-        if level and same and column is None and isinstance(level.column, int):
-            column = level.column
+        if source and same and column is None and isinstance(source.column, int):
+            column = source.column
         if column is None:
             return None
-        key = level.id_column if level else None
+        key = source.id_column if source else None
         if not (_has_column(self.path, key, sheet) if isinstance(key, str) else same):
             key = None
-        ids = self._ids()
+        ids, self.used = self._ids(), True
         found = join_column(self.path, column, list(ids), id_column=key, sheet=sheet)
         cells = {}
         for index, (name, alone) in enumerate(ids.items()):

@@ -18,6 +18,7 @@ from deltaml.fits.task import Prior, Rows, Task
 from deltaml.hdf import Record
 from deltaml.kernels.blocks import computed
 from deltaml.levels.calculators import Electronic
+from deltaml.levels.vetting import Vetter
 from deltaml.models import MODELS, Model
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
@@ -137,6 +138,15 @@ class Trained:
         return values, np.sqrt(variances)
 
     @cached_property
+    def vetters(self) -> dict[str, Vetter]:
+        """For each baseline, the judge of values that come with new molecules."""
+        pair = self.study.pairs[0]
+        return {
+            name: Vetter(self.molecules, values, level.reaches(pair.kind))
+            for (name, level), values in zip(pair.members.items(), self.task.train.baselines.T, strict=True)
+        }
+
+    @cached_property
     def _seen_elements(self) -> set[int]:
         return set(self.elements[self.task.train.counts.any(axis=0)].tolist())
 
@@ -211,11 +221,12 @@ def _held_out(
 
 def _cut_down(study: Study, pair: Pair, model: str) -> Study:
     kept = study.model_dump(mode="json", include={"name", "geometry", "unit", "timeout"}, exclude_none=True)
+    states = study.molecules.model_dump(mode="json", include={"charge", "multiplicity"}, exclude_none=True)
     levels = {name: study.declared[name] for name in (pair.target, *pair.members)}
     return Study.model_validate(
         kept
         | {
-            "molecules": {"path": "."},
+            "molecules": {"path": "."} | states,
             "levels": {name: level.model_dump(mode="json", exclude_unset=True) for name, level in levels.items()},
             "targets": [pair.target],
             "baselines": [list(pair.members)],

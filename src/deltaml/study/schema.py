@@ -164,7 +164,7 @@ class Study(Section):
     levels: dict[Annotated[str, AfterValidator(_level_name)], Level] = Field(default={})
     targets: Annotated[tuple[LevelName, ...], Listed, Distinct] = ()
     baselines: Annotated[tuple[Baseline, ...], Field(min_length=1), Listed, Distinct] = ((),)
-    models: Annotated[tuple[Annotated[str, one_of(MODELS)], ...], Field(min_length=1), Listed, Distinct] = ("paper",)
+    models: Annotated[tuple[Annotated[str, one_of(MODELS)], ...], Field(min_length=1), Listed, Distinct] = ("local",)
     features: Annotated[tuple[str, ...], Listed, Distinct] = ()
     sizes: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Listed, Distinct] = ()
     validation: Validation = Validation()
