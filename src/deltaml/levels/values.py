@@ -72,6 +72,7 @@ class Levels:
         self.flat = Flat(inputs["offsets"], inputs["numbers"], inputs["positions"])
         self._calculate, self._audited = calculate, audited
         self._geometries: dict[str, list[Molecule | str]] = {}
+        self._changed: dict[str, dict[int, str]] = {}
         self._outcomes: dict[Calculation, list[Outcome]] = {}
 
     def geometries(self, geometry: str) -> list[Molecule | str]:
@@ -80,12 +81,18 @@ class Levels:
             return list(self.molecules)
         if geometry not in self._geometries:
             step = relaxation(geometry, self.study.timeout)
-            minima = relaxed(self._calculate, step, self.molecules)
-            if step and self._audited:
-                causes = self._audited(self._calculate, step, self.molecules, minima)
-                minima = [cause or minimum for cause, minimum in zip(causes, minima, strict=True)]
-            self._geometries[geometry] = minima
+            self._geometries[geometry] = relaxed(self._calculate, step, self.molecules)
         return self._geometries[geometry]
+
+    def changed(self, geometry: str) -> dict[int, str]:
+        """The molecules that a `geometry` setting turns into other structures, each with the cause."""
+        step = relaxation(geometry, self.study.timeout)
+        if not (step and self._calculate and self._audited):
+            return {}
+        if geometry not in self._changed:
+            causes = self._audited(self._calculate, step, self.molecules, self.geometries(geometry))
+            self._changed[geometry] = {index: cause for index, cause in enumerate(causes) if cause}
+        return self._changed[geometry]
 
     def outcomes(self, calculation: Calculation) -> list[Outcome]:
         """The calculation's outcome for each molecule."""
@@ -99,8 +106,10 @@ class Levels:
     def values(self, name: str, level: Level, wanted: Kind | None = None) -> np.ndarray:
         """A level in kcal/mol, NaN where it has no value, brought as near as it can be to `wanted`, or its own kind."""
         if level.compute:
-            outcomes = self.outcomes(self.study.calculation(level))
+            calculation = self.study.calculation(level)
+            outcomes = self.outcomes(calculation)
             values = np.array([outcome.arrays.get("value", np.nan) for outcome in outcomes], dtype=float)
+            values[list(self.changed(calculation.geometry))] = np.nan
         else:
             values = self.inputs["values"][self.inputs["levels"].index(name)]
         kind = level.reaches(wanted or level.own_kind())
@@ -131,6 +140,9 @@ class Levels:
         for index, item in enumerate(self.geometries(self.study.geometry)):
             if isinstance(item, str):
                 drops.setdefault(index, ("", item))
+        for geometry in dict.fromkeys([self.study.geometry, *(step.geometry for step in self.study.calculations)]):
+            for index, cause in self.changed(geometry).items():
+                drops.setdefault(index, ("", cause))
         for calculation, name in self.study.calculations.items():
             for index, outcome in enumerate(self.outcomes(calculation)):
                 if outcome.failure:
