@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import posixpath
 import re
 import tarfile
 import zipfile
@@ -201,14 +202,21 @@ def _selected(sources: list[Source]) -> list[Source]:
     sources = sorted(sources, key=lambda source: _natural(source.name))
     names = {source: split_name(source.name)[:2] for source in sources}
     logs = {source for source in sources if names[source][1] in outputs.SUFFIXES}
-    real = {source for source in logs if outputs.recognises(decode(next(source.blocks(), b"")))}
-    jobs = {names[source][0] for source in real}
+    jobs = {source: job for source in logs if (job := outputs.find_job(map(decode, source.blocks())))}
+    job_stems = {names[source][0] for source in jobs}
+    side_files = {
+        posixpath.join(posixpath.dirname(source.name), name) for source, job in jobs.items() for name in job.side_files
+    }
 
     def is_stray(source: Source) -> bool:
         stem, suffix = names[source]
+        parent = outputs.parent_job(stem)
         if source in logs:
-            return source not in real or ("_atom" in stem and stem != (job := outputs.parent_job(stem)) and job in jobs)
-        return suffix == ".xyz" and (stem in jobs or outputs.parent_job(stem) in jobs)
+            is_atom_guess = "_atom" in stem and stem != parent and parent in job_stems
+            return source not in jobs or is_atom_guess
+        if stem + suffix in side_files:
+            return True
+        return suffix == ".xyz" and (stem in job_stems or parent in job_stems)
 
     return [source for source in sources if not is_stray(source)] or sources
 
