@@ -1,3 +1,6 @@
+import csv
+import lzma
+import math
 import shutil
 import sys
 
@@ -204,3 +207,234 @@ def test_damage_raises_nothing(text, data):
         text = text[:start] + patch + text[start + data.draw(st.integers(0, 30)) :]
     (frame,) = checked(outputs.parse(text.split("\n")), None)
     assert frame.fault or ("energy" in frame.info) != ("failed" in frame.info)
+
+
+def read_text(text):
+    (frame,) = checked(outputs.parse(text.split("\n")), None)
+    assert not frame.fault
+    return frame
+
+
+def archive(fields):
+    return f" 1\\1\\HOST\\SP\\\\Version=G16\\{fields}\\RMSD=1.0e-09\\\\@\n\n"
+
+
+# The numbers of methanol's G4 summary in RMG-Py's test data, as Gaussian 16 A.03 labels them.
+G4_OUT_OF_STEP = """ Temperature=              298.150000 Pressure=                      1.000000
+ E(ZPE)=                     0.050463 E(Thermal)=                    0.053794
+ E(QCISD(T))=             -115.374482 E(Empiric)=                   -0.048629
+ E(CCSD(T))=                -0.048629 E(Empiric)=                   -0.012034
+ DE(Plus)=                  -0.110133 DE(2DF)=                      -0.143942
+ E(Delta-G3XP)=             -0.013007 DE(HF)=                     -115.651764
+ G4(0 K)=                 -115.648433 G4 Energy=                  -115.647489
+ G4 Enthalpy=             -115.674511 G4 Free Energy=
+
+"""
+
+
+@pytest.mark.parametrize("entry", [archive("G4=-115.6517642"), ""])
+def test_g4_with_labels_out_of_step(entry):
+    info = read_text(gaussian("g4", "UHF", G4_OUT_OF_STEP + entry)).info
+    assert [info[key] for key in ("u0", "h", "g")] == ["-115.651764", "-115.647489", "-115.674511"]
+    assert info["energy"] == "-115.702227"
+
+
+def test_g2_is_not_the_g2mp2_that_it_also_prints():
+    totals = """ {0}(0 K)=  {1:.6f} {0} Energy=  {2:.6f}\n {0} Enthalpy=  {3:.6f} {0} Free Energy=  {4:.6f}\n"""
+    summary = " Temperature=  298.150000 Pressure=  1.000000\n E(ZPE)=  0.008500 E(Thermal)=  0.010856\n"
+    for name, u0 in [("G1", -75.64), ("G2", -75.65), ("G2MP2", -75.66)]:
+        summary += totals.format(name, u0, u0 + 0.002356, u0 + 0.0033, u0 - 0.017)
+    info = read_text(gaussian("g2", "UHF", summary + archive("G1=-75.64\\G2=-75.65\\G2MP2=-75.66"))).info
+    assert (info["method"], info["u0"]) == ("Gaussian G2", "-75.650000")
+
+
+def analysis(atm=1):
+    """Thermochemistry that starts from the energy -75.4."""
+    return f" Temperature   298.150 Kelvin.  Pressure   {atm:.5f} Atm.\n" + GAUSSIAN_THERMO.replace("-75.49", "-75.39")
+
+
+def with_block(block):
+    return orca().replace("# MP2\n", f"\n|  2> {block}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (gaussian("g4", "UHF", G4_OUT_OF_STEP + archive("G4=-115.66")), "contradicts its archive"),
+        (gaussian("g4", "UHF", G4_OUT_OF_STEP.replace("-0.110133", "-0.120133")), "the sum of its terms"),
+        (gaussian(body=archive("HF=-75.4\\MP2=-75.6")), "the archive entry gives -75.6"),
+        (gaussian(body=analysis().replace("75.3915", "75.2915")), "the thermochemistry gives"),
+        (orca().replace("Total Energy", "TOTAL SCF ENERGY\nTotal Energy"), "the sum of its terms"),
+        (gaussian("b3lyp/sto-3g counterpoise=2"), "counterpoise"),
+        (gaussian("b3lyp/sto-3g charge"), "point charges"),
+        (gaussian("oniom(b3lyp/sto-3g:uff)"), "ONIOM"),
+        (gaussian("casscf(2,2)/sto-3g"), "multireference"),
+        (gaussian("cis(d,nstates=2)/sto-3g"), "excited-state"),
+        (gaussian("ccsd/sto-3g", "UHF"), "correlated method"),
+        (with_block('%pointcharges "water.pc"'), "point charges"),
+        (with_block("%casscf nel 3 norb 3 nroots 2 end"), "several states"),
+        (orca("STEOM-DLPNO-CCSD"), "excited-state"),
+    ],
+    ids=lambda value: value if len(value) < 40 else "",
+)
+def test_no_guess(text, cause):
+    info = read_text(text).info
+    assert cause in info["failed"]
+    assert not {"energy", "scf", "u0", "homo", "method"} & set(info)
+
+
+def test_displaced_points_of_numerical_frequencies_are_passed_over():
+    reference = gaussian("b3lyp freq=numer").removesuffix(GAUSSIAN_END)
+    displaced = gaussian(z=0.971).replace("-75.4000000000", "-75.3999").partition("Multiplicity = 2\n")[2]
+    ending = f" Original coordinates restored.\n - Thermochemistry -\n{analysis()}{archive('HF=-75.4')}"
+    frame = read_text(reference + displaced.replace(GAUSSIAN_END, ending + GAUSSIAN_END))
+    assert (float(frame.info["energy"]), frame.positions[1, 2]) == (-75.4, 0.97)
+    assert "g" in frame.info
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        (gaussian("mp2", "UHF", MP2), gaussian("mp2=fc pop=full 6d", "UHF", MP2), True),
+        (gaussian("mp2", "UHF", MP2), gaussian("mp2(full)/6-31g*", "UHF", MP2), False),
+        (gaussian("b3lyp"), gaussian("b3lyp 5d"), False),
+        (gaussian("b3lyp"), gaussian("b3lyp iop(3/76=1000001500)"), False),
+        (orca("DLPNO-CCSD(T)"), orca("DLPNO-CCSD(T) NormalPNO FrozenCore LargePrint"), True),
+        (orca("DLPNO-CCSD(T)"), orca("DLPNO-CCSD(T) TightPNO"), False),
+        (orca("PBE D3", "6-31G*"), orca("PBE D3BJ", "6-31G(d)"), True),
+    ],
+    ids=lambda value: "",
+)
+def test_only_what_changes_an_energy_is_compared(first, second, same):
+    assert (read_text(first).method == read_text(second).method) == same
+
+
+def test_core_levels_printed_as_asterisks():
+    core = " Alpha  occ. eigenvalues -- **********-482.71234-100.12345\n Alpha  occ."
+    info = read_text(gaussian().replace(" Alpha  occ.", core)).info
+    assert (float(info["homo"]), float(info["lumo"])) == (-0.3, -0.1)
+
+
+@pytest.fixture
+def cases(shared):
+    return shared / "cases" / "outputs"
+
+
+def unpacked(path):
+    return lzma.decompress(path.read_bytes()).decode()
+
+
+@pytest.mark.parametrize("folder", ["right", "other_programs"])
+def test_real_outputs(cases, folder):
+    with (cases / folder / "expected.csv").open() as table:
+        rows = list(csv.DictReader(table))
+    assert len(rows) >= 9
+    for row in rows:
+        (molecule,) = read_molecules(cases / folder / row["file"])
+        state = (molecule.formula, str(molecule.charge), str(molecule.multiplicity))
+        assert state == (row["formula"], row["charge"], row["multiplicity"]), row["file"]
+        if row["energy_hartree"]:
+            assert float(molecule.info["energy"]) == pytest.approx(float(row["energy_hartree"]), abs=1e-9), row["file"]
+        else:
+            assert "energy" not in molecule.info
+            assert molecule.info["failed"]
+
+
+@pytest.mark.parametrize(
+    ("path", "method", "values"),
+    [
+        (
+            "g4mp2_summary",
+            "Gaussian G4MP2",
+            {"u0": -115.571053, "h": -115.566778, "g": -115.593799, "energy": -115.621516},
+        ),
+        ("mp5", "Gaussian MP5/STO-3G", {"energy": -75.017172934}),
+        ("orca_tddft/dvb_td.out.xz", "ORCA B3LYP EXCITED STATE 1/STO-3G", {"scf": -382.055107107}),
+        ("orca_mrci/O2_MRCI.log.xz", "ORCA CASSCF MRCI/AUG-CC-PVTZ", {"energy": -150.132440347903}),
+    ],
+)
+def test_real_methods(cases, path, method, values):
+    (molecule,) = read_molecules(cases / path)
+    assert molecule.info["method"] == method
+    assert {key: float(molecule.info[key]) for key in values} == pytest.approx(values, abs=1e-8)
+
+
+def test_real_sets(cases):
+    energies = [float(molecule.info["energy"]) for molecule in read_molecules(cases / "pop_full")]
+    assert sorted(energies) == [-382.308266602, -382.308241783]
+    assert [molecule.id for molecule in read_molecules(cases / "xtb_g98")] == ["dvb_ir"]
+    for folder in ("orca_tddft", "two_solvent_models"):
+        with pytest.raises(Refusal, match="must have one method"):
+            read_molecules(cases / folder)
+
+
+def test_programs_agree_on_one_molecule(cases):
+    """Psi4, NWChem and Q-Chem ran water at one geometry with HF/STO-3G. Molpro's is in bohr."""
+    folder = cases / "other_programs"
+    for program in ("psi4", "nwchem", "qchem"):
+        (water,) = read_molecules(folder / f"{program}_water_ccsdt.out.xz")
+        assert math.dist(*water.positions[:2]) == pytest.approx(0.99)
+        assert float(water.info["scf"]) == pytest.approx(-74.96432877, abs=1e-8)
+        assert float(water.info["gap"]) == pytest.approx(0.959, abs=1e-3)
+    (water,) = read_molecules(folder / "molpro_water_ccsdt.out.xz")
+    assert math.dist(*water.positions[:2]) == pytest.approx(0.97897784)
+
+
+def test_a_real_output_cut_short_has_no_energy(cases):
+    for path in (cases / "other_programs").glob("*.xz"):
+        lines = unpacked(path).splitlines()
+        for share in (0.3, 0.6, 0.9):
+            (frame,) = outputs.parse(lines[: int(share * len(lines))])
+            assert frame.fault or "terminate normally" in frame.info["failed"], path.name
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "cause"),
+    [
+        ("psi4_water_ccsdt", "'ccsd(t)'", "'ccsd(t)', bsse_type='cp'", "counterpoise"),
+        ("psi4_water_ccsdt", "'ccsd(t)'", "'eom-ccsd'", "EOM-CCSD"),
+        ("psi4_water_ccsdt", "'ccsd(t)'", "'mp2/cc-pv[dt]z'", "extrapolation"),
+        ("psi4_dvb_d3", "and wave function converged", "and/or wave function did not converge", "did not converge"),
+        ("qchem_dvb_d3", "$rem", "$external_charges\n0 0 9 1\n$end\n$rem", "point charges"),
+        ("qchem_dvb_d3", "$rem", "$rem\njobtype\tbsse", "counterpoise"),
+        ("qchem_water_ccsdt", "= ccsd(t)", "= eom-ccsd", "EOM-CCSD"),
+        ("nwchem_dvb_d3", "Total iterative time", "NWChem TDDFT Module", "excited"),
+        ("molpro_water_ccsdt", "!CCSD(T) total", "!MRCI STATE 1.1", "MRCI"),
+        ("molpro_water_ccsdt", "-76.24083806", "-76.25083806", "the closing table"),
+        ("xtb_dvb_opt", "GEOMETRY OPTIMIZATION CONVERGED", "FAILED TO CONVERGE GEOMETRY", "did not converge"),
+    ],
+)
+def test_no_guess_in_other_programs(cases, name, old, new, cause):
+    info = read_text(unpacked(cases / "other_programs" / f"{name}.out.xz").replace(old, new)).info
+    assert cause in info["failed"]
+    assert "energy" not in info
+
+
+def test_a_pseudopotential_does_not_change_the_element(cases):
+    text = unpacked(cases / "other_programs" / "molpro_water_ccsdt.out.xz")
+    frame = read_text(text.replace("1  O       8.00", "1  TE     24.00"))
+    assert frame.numbers.tolist() == [52, 1, 1]
+
+
+def test_files_beside_an_xtb_job(cases, read):
+    optimisation = unpacked(cases / "other_programs" / "xtb_dvb_opt.out.xz")
+    single_point = optimisation.replace("final structure:", "")
+    atom = "1\n\nH 0 0 0\n"
+    files = {"job.out": optimisation, "dvb_opt.xyz": atom, "xtbopt.xyz": atom, "h.out": single_point, "h.xyz": atom}
+    assert [(molecule.id, molecule.formula) for molecule in read(files)] == [("h", "H"), ("job", "C10H10")]
+
+
+def test_enthalpies_of_two_temperatures_are_refused(cases):
+    molecules = read_molecules(cases / "two_temperatures")
+    outputs.check_conditions(molecules, "energy")
+    outputs.check_conditions(molecules[:1] * 2, "g")
+    for key in ("h", "G"):
+        with pytest.raises(Refusal, match=r"298\.15 K in Al_298K.* 400 K in Al_400K"):
+            outputs.check_conditions(molecules, key)
+
+
+def test_pressure_matters_to_the_free_energy_alone(read):
+    molecules = read({f"{atm}.log": gaussian(body=analysis(atm)) for atm in (1, 24)})
+    outputs.check_conditions(molecules, "h")
+    with pytest.raises(Refusal, match=r"1 atm .* 24 atm"):
+        outputs.check_conditions(molecules, "g")

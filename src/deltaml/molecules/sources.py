@@ -203,6 +203,12 @@ def _selected(sources: list[Source]) -> list[Source]:
     names = {source: split_name(source.name)[:2] for source in sources}
     logs = {source for source in sources if names[source][1] in outputs.SUFFIXES}
     jobs = {source: job for source in logs if (job := outputs.find_job(map(decode, source.blocks())))}
+    structure_folders = {posixpath.dirname(source.name) for source in sources if source not in logs}
+    jobs = {
+        source: job
+        for source, job in jobs.items()
+        if job.prints_structure or posixpath.dirname(source.name) not in structure_folders
+    }
     job_stems = {names[source][0] for source in jobs}
     side_files = {
         posixpath.join(posixpath.dirname(source.name), name) for source, job in jobs.items() for name in job.side_files

@@ -1,40 +1,46 @@
 """The summary of a composite method in Gaussian, such as G4, G4MP2 or CBS-QB3.
 
 It ends with four totals: at 0 K, and the energy, enthalpy and free energy at the temperature. Gaussian 16 A.03 prints
-one label too many for G4 and G4MP2, so that each total stands behind the label before its own.
+too many labels for G4 and G4MP2, so that each total stands one or two labels before its own.
 """
 
 import re
 from decimal import Decimal
 
-from deltaml.molecules.outputs.patterns import NUMBER, decimal, last, value
+from deltaml.molecules.outputs.patterns import NUMBER, decimal, from_last, last, last_group, value
 from deltaml.molecules.outputs.program import ROUNDING, NoEnergy, Values
 
 _AT_ZERO = r"\n (\S+) *\(0 K\)="
+_KEYWORD = r"(?m)^((?:RO)?CBS-\w+|G[1-4]\w*|W1\w*)"
 _BOLTZMANN = Decimal("3.166811563e-6")  # hartree/K
 
 
-def find_name(step: str, route: str) -> str:
-    """The composite method of a job step, if any. G2 also prints the totals of G1 and G2MP2."""
-    names = re.findall(_AT_ZERO, step)
-    keywords = re.split(r"[\s#=(]+", route)
-    requested = [name for name in names if name.upper() in keywords]
-    return (requested or names or [""])[-1]
+def find_label(step: str, route: str) -> str:
+    """How the summary of a job step labels its totals, if it has one. G2 also prints those of G1 and G2MP2."""
+    labels = re.findall(_AT_ZERO, step)
+    requested = [label for label in labels if label.upper() == last_group(_KEYWORD, route)]
+    return (requested or labels or [""])[-1]
+
+
+def method(label: str, route: str) -> str:
+    """The name of the method. Variants such as G3B3 print the label of their parent."""
+    return last_group(_KEYWORD, route) or label
 
 
 def totals(name: str, step: str, archive: dict[str, list[Decimal]]) -> Values:
-    """The values of the summary, under the one assignment of labels that the rest of the output confirms."""
-    summary = last(r"(?:\n Temperature=.*)?\n E\(ZPE\)=.*(?:\n+ [^\\|\n]*=[^\\|\n]*(?=\n))*", step)
-    text = summary[0] if summary else ""
+    """The totals labelled `name`, under the one assignment of labels that the rest of the output confirms."""
+    summary = from_last(r"\n Temperature=", step)
+    text = re.split(r"\n 1[\\|]1[\\|]", summary)[0]
     zpve = value(r"E\(ZPE\)", text)
     thermal = last(rf"E\(Thermal\)= *{NUMBER}", text)
     label = last(rf"\n {re.escape(name)} *\(0 K\)=", text)
     if zpve is None or not thermal or not label:
         raise NoEnergy(f"the summary of {name} is incomplete")
     before = _numbers(text[thermal.end() : label.start()])
-    numbers = before + _numbers(text[label.end() :])
+    numbers = before + _numbers(text[label.start() :])
     archived = archive.get(name.upper().replace("-", ""), [])
-    for start in (len(before), len(before) - 1):
+    for shift in (0, 1, 2):
+        start = len(before) - shift
         if start < 0 or start + 4 > len(numbers):
             continue
         u0, internal, h, g = numbers[start : start + 4]

@@ -11,21 +11,22 @@ SUFFIXES = (".out", ".log", ".qcout", ".qout", ".nwo", ".nwout")
 
 
 class Job(NamedTuple):
-    """An output that can give a molecule. `side_files` are in its folder, and not named after it."""
+    """An output of a known program. `side_files` are in its folder, and not named after it."""
 
+    prints_structure: bool = True
     side_files: tuple[str, ...] = ()
 
 
 def find_job(blocks: Iterable[str]) -> Job | None:
-    """The job that wrote a file, given in pieces. None for other logs, and for xtb's if they lack the structure."""
+    """The job that wrote a file, given in pieces. None for other logs."""
     remaining = iter(blocks)
     head = next(remaining, "")
     program = find_program(head)
     if program is not xtb.XTB:
         return Job() if program else None
     if xtb.OPTIMISER in head or any(xtb.OPTIMISER in block for block in remaining):
-        return Job(xtb.side_files(head))
-    return None
+        return Job(side_files=xtb.side_files(head))
+    return Job(prints_structure=False)
 
 
 def parent_job(stem: str) -> str:

@@ -33,7 +33,7 @@ from deltaml.molecules.outputs.program import (
 
 _ROUTE = r"-\n (#.*(?:\n (?!--).*){0,20})\n --"
 _ROUTE_WIDTH = 70
-_GENERATED_ROUTE = r"GENCHK|GEOM=ALLCHECK GUESS=\w+ SCRF=CHECK"
+_COMPOSITE_STEP = r"GEOM=ALLCHECK GUESS=\w+ SCRF=CHECK"
 _TABLE = r"(?:Standard|Input|Z-Matrix) orientation:\n -+\n.*\n.*\n -+\n(?P<atoms>(?: +\d.*\n)++) -+\n"
 _CONVERGED_SCF = r"SCF Done(?<!not met\.\n SCF Done)"
 _NUMERICAL_DERIVATIVES = r"Numerically differentiating|Numerical evaluation of|Original coordinates restored"
@@ -44,7 +44,7 @@ _NOT_UNDERSTOOD = {
     "an ONIOM job": r"(?m)^ONIOM",
     "a job with point charges or a field": r"(?m)^(?:CHARGE|FIELD|MASSAGE)\b",
     "a multireference job": r"(?m)^(?:CAS|GVB)",
-    "this excited-state method": r"(?m)^[RU]?(?:CIS\(D\)|SAC-?CI|ZINDO)",
+    "this excited-state method": r"(?m)^[RU]?(?:CIS[=(]+D\b|SAC-?CI|ZINDO)",
     "a reaction path or trajectory": r"(?m)^(?:IRC|ADMP|BOMD)",
     "a state-specific solvent model": r"EXTERNALITER|CORRECTEDLR",
 }
@@ -77,11 +77,13 @@ class _Total(NamedTuple):
 
 def _route(text: str) -> str:
     """The last route that the user wrote, one keyword a line. Those that Gaussian generates omit settings."""
+    is_composite = "(0 K)=" in from_last(_ROUTE, text)
     for wrapped in reversed(re.findall(_ROUTE, text)):
         # A route is wrapped in mid-word, and a line that ended in a space has lost it.
         lines = [line + " " if len(line) == _ROUTE_WIDTH - 1 else line for line in wrapped.split("\n ")]
         route = "".join(lines).upper()
-        if not re.search(_GENERATED_ROUTE, route):
+        is_generated = "GENCHK" in route or (is_composite and re.search(_COMPOSITE_STEP, route))
+        if not is_generated:
             route = re.sub(r" *= *", "=", re.sub(r"^#(?:[PNT]\b)?", "", route))
             return "\n".join(re.findall(r"(?:[^\s,(]|\([^)]*\)?)+", route))
     return ""
@@ -120,8 +122,9 @@ def _result(text: str) -> Result:
     last_scf = from_last("SCF Done:", step)
     archive = _archive(last_scf)
     settings = [*_settings(route), _solvent(route, step)]
-    if name := composite.find_name(last_scf, route):
-        return Result(method_name([name, *settings]), composite.totals(name, last_scf, archive) | _orbitals(last_scf))
+    if label := composite.find_label(last_scf, route):
+        found = composite.totals(label, last_scf, archive) | _orbitals(last_scf)
+        return Result(method_name([composite.method(label, route), *settings]), found)
 
     # R, U or RO is the reference and not the functional, but RO3LYP is O3LYP.
     scf = re.match(r"SCF Done: +E\((?:RO(?!3?LYP|PBE\))|[RU])?(\S+)\)" + VALUE, last_scf)

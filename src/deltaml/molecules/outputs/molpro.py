@@ -32,7 +32,8 @@ _BANNER = r"\*\*\*  PROGRAM SYSTEM MOLPRO  \*\*\*"
 _TABLE = r"(?i:ATOMIC COORDINATES)\n\n.*\n\n(?P<atoms>(?: +\d.*\n)++)\n"
 _OPTIMISED = r"Current geometry \(xyz format, in Angstrom\)\n\n +\d+\n.*\n(?P<atoms>(?: [A-Za-z].*\n)++)\n"
 _RESULT = r"\n ?!(\S+) +(?:STATE +(\d+)\.\d +)?(?i:(?:total )?energy)" + VALUE
-_SCF = r"\n ?![RU](?:HF|KS) STATE +1\.\d Energy"
+_SCF = r"\n ?![RU](?:HF|KS) STATE +1\.\d (?i:Energy)"
+_OCCUPANCY = r"Final (?:alpha )?occupancy:((?: +\d{1,9})+)\n(?: Final beta +occupancy:((?: +\d{1,9})+)\n)?"
 # The letters for the reference are not part of the level: closed shells print none.
 _LEVEL = r"(?:[RU]HF-)?(?:DF-)?[RU]?((?:PNO-)?L?(?:HF|KS|MP[234]|CCS?D|QCISD|BCCD|DCSD)\S*)"
 # Patterns of the input.
@@ -64,9 +65,15 @@ def _state(text: str) -> State | None:
     """Neither count includes the cores of pseudopotentials."""
     nuclei = last_group(r"NUCLEAR CHARGE: +(\d{1,9})\n", text)
     electrons = last(r"NUMBER OF ELECTRONS: +(\d{1,9})\+ +(\d{1,9})-", text)
-    if not nuclei or not electrons:
+    # Newer versions print only the occupied orbitals of each irreducible representation.
+    occupied = last(_OCCUPANCY, text)
+    if nuclei and electrons:
+        alpha, beta = int(electrons[1]), int(electrons[2])
+    elif nuclei and occupied:
+        alpha = sum(map(int, occupied[1].split()))
+        beta = sum(map(int, (occupied[2] or occupied[1]).split()))
+    else:
         return None
-    alpha, beta = int(electrons[1]), int(electrons[2])
     return State(int(nuclei) - alpha - beta, abs(alpha - beta) + 1)
 
 
@@ -79,7 +86,7 @@ def _result(text: str) -> Result:
         return Result("", {})
     known = re.fullmatch(_LEVEL, result[1].upper())
     if not known or result[2] not in (None, "1"):
-        raise not_understood(f"a {result[1]} job")
+        raise not_understood(result[1])
     level = known[1]
     after = text[result.end() :]
     if "FREQUENCIES * CALC" in after and "PROGRAM * HESSIAN" in text and "PROGRAM * HESSIAN" not in after:

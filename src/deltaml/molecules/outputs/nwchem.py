@@ -105,7 +105,7 @@ def _result(text: str) -> Result:
     found["energy"] = energy
     found |= _orbitals(last_scf) | _thermochemistry(energy, last_scf)
     relativity = re.findall(r"Douglas-Kroll|ZORA", task)[:1]
-    return Result(method_name([*(levels or ["HF"]), *relativity, _solvent(task)], _basis(text)), found)
+    return Result(method_name([*(levels or ["HF"]), *relativity, _solvent(task, text)], _basis(text)), found)
 
 
 def _functional(text: str) -> str:
@@ -123,11 +123,12 @@ def _dispersion(task: str) -> str:
     return last_group(r"DFT-(D3\w*) Model", task) or "D"
 
 
-def _solvent(task: str) -> str:
-    epsilon = value(r"dielectric constant -eps-", task)
-    if epsilon is None:
-        return "COSMO" if "COSMO energy" in task else ""
-    return f"{'SMD' if 'COSMO-SMD' in task else 'COSMO'}(EPS={plain(epsilon)})"
+def _solvent(task: str, text: str) -> str:
+    if "COSMO energy" not in task:
+        return ""
+    model = "SMD" if "COSMO-SMD" in task else "COSMO"
+    epsilon = value(r"dielectric constant -eps-", text)
+    return model if epsilon is None else f"{model}(EPS={plain(epsilon)})"
 
 
 def _basis(text: str) -> str:

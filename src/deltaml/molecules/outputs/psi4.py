@@ -55,16 +55,16 @@ def _requested(given: str) -> str:
 
 def _total(requested: str, run: str) -> Decimal | None:
     """The energy of the requested method in the text of one SCF and what follows it."""
-    if re.match(r"TD-|EOM-|ADC|SAPT|F?I?-?SAPT|CASSCF|RASSCF", requested):
-        raise not_understood(f"a {requested} job")
+    if re.match(r"TD-|EOM-|ADC|F?I?-?SAPT|CASSCF|RASSCF", requested):
+        raise not_understood(requested)
     if "Composite Functional" in run or re.match(r"HF|SCF", requested):
         return value("@Final double-hybrid DFT total energy", run) or value(_SCF_ENERGY, run)
-    level = re.escape(requested.replace("MP4", "MP4(SDTQ)") if requested == "MP4" else requested)
+    level = re.escape("MP4(SDTQ)" if requested == "MP4" else requested)
     energy = value(rf"(?i:[\s*](?:DF-|CD-)?{level} total energy(?: \(a\.u\.\))?)", run)
     if energy is None and requested == "MP2":
         energy = value(r"\n\t Total Energy", run)  # The density-fitted module does not name it.
     if energy is None or not requested:
-        raise not_understood(f"a {requested} job" if requested else "a job whose input does not spell out its method")
+        raise not_understood(requested or "a job whose input does not spell out its method")
     return energy
 
 

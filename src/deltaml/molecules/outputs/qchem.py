@@ -55,7 +55,7 @@ _SETTINGS = {
 
 def _input(text: str) -> str:
     echo = re.match(r"(?s)\nUser input:\n-+\n(.*?)\n-{60,}\n", from_last(_JOB_START, text))
-    return re.sub(r"(?s)\$COMMENT.*?\$END|![^\n]*", "", echo[1].upper()) if echo else ""
+    return re.sub(r"(?s)\$COMMENT.*?\$END|![^\n]*", "", echo[1].upper().expandtabs()) if echo else ""
 
 
 def _section(name: str, given: str) -> dict[str, str]:
@@ -65,7 +65,11 @@ def _section(name: str, given: str) -> dict[str, str]:
 
 
 def _undisplaced(text: str) -> str:
-    """A job for derivatives starts at the molecule's own geometry, without a field."""
+    """A job for derivatives or fragments starts with the whole molecule at its own geometry, without a field."""
+    fragments = re.search(r"(?i)JOB_?TYPE[\s=]+(?:BSSE|EDA)", text)
+    whole = fragments and re.compile(_TABLE).search(text, fragments.end())
+    if whole:
+        return text[: whole.end()]
     if not re.search(r"JOB_?TYPE[ =]+(?:FREQ|FORCE|POLAR|DIPOLE)", _input(text)):
         return text
     first = re.compile(_SCF_END).search(text, max(last_start(_JOB_START, text), 0))
@@ -105,7 +109,7 @@ def _result(text: str) -> Result:
     else:
         is_scf = level == "HF" or re.search(r"\n Exchange: ", job)
         if not is_scf or re.search(r"(?i)MP2|correlation energy|total energy +=.* au", last_scf):
-            raise not_understood(f"a {level} job")
+            raise not_understood(level)
         energy = _with_cavity(found["scf"], job)
     confirm(energy, value("Final energy is", last_scf), "the optimiser")
     found["energy"] = energy

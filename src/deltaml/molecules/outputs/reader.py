@@ -50,8 +50,8 @@ def _bounded(lines: Iterable[str]) -> Iterator[str]:
 def _read(frame: Frame, text: str) -> None:
     program = find_program(text)
     if not program:
-        others = ", ".join(program.name for program in _PROGRAMS[2:])
-        raise Fault(1, f"not an output of ORCA or Gaussian, nor of {others}. If it holds XYZ frames, name it .xyz")
+        known = "ORCA or Gaussian, nor of Psi4, Q-Chem, NWChem, Molpro or xtb"
+        raise Fault(1, f"not an output of {known}. If it holds XYZ frames, name it .xyz")
     failure = _failure(program, text)
     if not failure:
         try:
@@ -101,7 +101,7 @@ def _set_energies(frame: Frame, program: Program, text: str) -> None:
         raise NoEnergy(f"{program.name} printed no final energy")
     if "charge" not in frame.info:
         raise NoEnergy(f"{program.name} printed no charge and multiplicity")
-    if "u0" in values and "zpve" in values:
+    if {"u0", "zpve", "temperature"} <= values.keys():
         confirm(values["energy"], values["u0"] - values["zpve"], "the thermochemistry")
     if values.get("zpve") == 0 and len(frame.numbers) > 2:  # No frequencies were computed, as in `G4=SP`.
         values = {key: value for key, value in values.items() if key not in _THERMOCHEMISTRY}
