@@ -137,3 +137,31 @@ def test_ids_that_look_like_formulas_stay_text_and_join_back(tmp_path):
     assert "\n'=1+1," in (tmp_path / "out.csv").read_text()
     edit_study(study, levels={"high": {"table": "out.csv", "column": "high"}})
     assert checked(study).inputs["values"].tolist() == [[-230]]
+
+
+def test_an_odd_electron_count_drops_its_molecule_until_a_charge_is_stated(tmp_path):
+    study = write_study(tmp_path, levels={}, targets=[], baselines=None, sizes=[])
+    write_xyz(tmp_path / "molecules.xyz", [g2("H2O"), g2("OH"), g2("N")])
+    first, radical, atom = checked(study).status
+    assert (first, atom) == ("used", "used")
+    assert "`charge: 0`" in radical
+    edit_study(study, molecules={"path": "molecules.xyz", "charge": 0})
+    levels = checked(study)
+    assert levels.status == ["used"] * 3
+    assert [molecule.multiplicity for molecule in levels.molecules] == [1, 2, 4]
+
+
+def test_a_stated_spin_outranks_the_default_and_may_agree_with_a_table(tmp_path):
+    study = write_study(tmp_path, levels={}, targets=[], baselines=None, sizes=[])
+    write_xyz(tmp_path / "molecules.xyz", [g2("O2")], lambda _: "id=O2 spin=2")
+    (tmp_path / "states.csv").write_text("id,m\nO2,3\n")
+    for multiplicity in (1, {"table": "states.csv", "column": "m"}):
+        edit_study(study, molecules={"path": "molecules.xyz", "multiplicity": multiplicity})
+        assert checked(study).molecules[0].multiplicity == 3
+
+
+def test_a_level_under_a_key_with_two_values_is_refused(tmp_path):
+    study = write_study(tmp_path, levels={"high": {"column": "E"}}, baselines=None, sizes=[])
+    write_xyz(tmp_path / "molecules.xyz", [g2("H2O")], lambda _: "E=-230 e=-220")
+    with pytest.raises(Refusal, match=r"line 1.*E=-230 and e=-220"):
+        checked(study)

@@ -78,7 +78,7 @@ def test_total_energies_get_an_offset_for_each_element(tmp_path, shared, archive
 
 def test_pm7_agrees_with_the_published_closed_shell_values(tmp_path, shared):
     folder = shared / "data/pruned-hof"
-    molecules = {"path": str(folder / "1694prunedHOF_geom_01.xyz.xz"), "ids": "frame", "sample": 60}
+    molecules = {"path": str(folder / "1694prunedHOF_geom_01.xyz.xz"), "ids": "frame", "sample": 60, "charge": 0}
     high = {"table": str(folder / "SI_review_23_12_2020.txt"), "id_column": "Sl", "column": "PM7", "kind": "formation"}
     found = study_tables(tmp_path, molecules, {"compute": "pm7", "geometry": "pm7"}, high, sizes=[])["molecules"]
     closed = found.query("status == 'used' and multiplicity == 1")
@@ -121,7 +121,7 @@ def test_shipped_studies_are_valid(path):
 
 def test_local_learns_heats_of_formation_of_many_elements(tmp_path, shared):
     folder = shared / "data/pruned-hof"
-    molecules = {"path": str(folder / "1694prunedHOF_geom_01.xyz.xz"), "ids": "frame", "sample": 250}
+    molecules = {"path": str(folder / "1694prunedHOF_geom_01.xyz.xz"), "ids": "frame", "sample": 250, "charge": 0}
     high = {"table": str(folder / "SI_review_23_12_2020.txt"), "id_column": "Sl", "column": "Expt", "kind": "formation"}
     keys = {"levels": {"pm7": {"compute": "pm7"}, "gfn2": {"compute": "gfn2"}, "high": high}, "models": ["local"]}
     tables = tables_of(write_study(tmp_path, molecules=molecules, baselines=[["pm7", "gfn2"]], sizes=[160], **keys))

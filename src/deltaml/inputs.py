@@ -15,11 +15,13 @@ from deltaml.levels.plausibility import check_kind
 from deltaml.levels.records import check_bytes
 from deltaml.molecules import sources
 from deltaml.molecules.datasets import DATASETS
+from deltaml.molecules.declarations import alternatives
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten, pack
 from deltaml.molecules.reading import read_frames
 from deltaml.molecules.sampling import sample
-from deltaml.molecules.states import settle
+from deltaml.molecules.states import UnstatedState, settle
+from deltaml.molecules.xyz import CLASH
 from deltaml.study.fields import nearest
 from deltaml.study.level import Level, Source
 from deltaml.study.schema import Study
@@ -150,20 +152,23 @@ class _Reader:
             setting = getattr(self.section, name)
             if isinstance(setting, int):
                 for molecule in self.molecules:
-                    molecule.info.setdefault(name, str(setting))
+                    molecule.info[name] = molecule.info.get(name) or str(setting)
             elif setting:
                 column = self.column(setting, f"molecules.{name}")
                 for index, (molecule, cell) in enumerate(zip(self.molecules, column.cells, strict=True)):
                     place = column.places[index] or molecule.origin
                     own = molecule.info.get(name)
-                    if cell and own and number(cell) != number(own):
+                    if cell and own and cell != own and number(cell) not in alternatives(own):
                         raise Refusal(f"{place}: `{molecule.id}` has {name} {cell}, but {own} at {molecule.origin}")
                     if cell:
                         molecule.info[name] = cell
                     elif not own:
                         self.faults.append((index, Note(place, molecule.id, f"no {name} is given")))
-        for molecule in self.molecules:
-            settle(molecule)
+        for index, molecule in enumerate(self.molecules):
+            try:
+                settle(molecule)
+            except UnstatedState as doubt:
+                self.faults.append((index, Note(molecule.origin, molecule.id, doubt.cause)))
 
     def groups(self, source: Source) -> list[str]:
         column = self.column(source, "validation.group")
@@ -189,6 +194,9 @@ def _stored(molecules: Sequence[Molecule], name: str, key: str) -> Column:
             f"{key}: no molecule has a value named `{name}` ({molecules[0].origin}). {nearest(name, present)}"
         )
     cells = [molecule.info.get(name.lower(), "") for molecule in molecules]
+    for molecule, cell in zip(molecules, cells, strict=True):
+        if cell.startswith(CLASH):
+            raise Refusal(f"{key}: {molecule.origin} has {cell}")
     values = np.array([number(cell) for cell in cells])
     faults = {
         index: Note(molecules[index].origin, molecules[index].id, f"`{name}` is not a number: {cells[index]}")

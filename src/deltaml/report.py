@@ -38,13 +38,14 @@ def render(levels: Levels, grouping: str, folders: Iterable[Path]) -> str:
 
     targets = findings(levels, read("learning_curves"), read("routes"), files["predictions.csv"])
     pictures = [path for path in files.values() if path.suffix == ".png" and path.stat().st_size <= _LARGEST_PICTURE]
+    drops = levels.notes[: len(levels.drops)]
     return environment.get_template("report.html.j2").render(
         study=study,
         grouping=grouping,
         statuses=Counter(levels.status),
-        dropped=len(levels.drops),
-        notes=levels.notes,
-        causes=Counter(cause for _, _, cause in levels.notes),
+        drops=drops,
+        unmatched=levels.notes[len(drops) :],
+        causes=Counter(cause for _, _, cause in drops),
         targets=targets,
         plots=plot_data(levels, targets) | {"decimals": decimals},
         provenance=provenance(study, levels.inputs.get("files", {})),
@@ -58,9 +59,13 @@ def closing_lines(folder: Path, unit: str) -> str:
     """The drops, the learning curves (or, without sizes, the shifts) and the report's path."""
     statuses = Counter(row["status"] for row in read_table(folder / "tables/molecules.csv"))
     lines = [f"{statuses.total()} molecules: {statuses['used']} used, {statuses['unlabelled']} unlabelled"]
-    if dropped := read_table(folder / "tables/dropped.csv"):
-        lines.append(f"Dropped: {len(dropped)}, all named in {folder / 'tables/dropped.csv'}")
-        lines += [f"  {row['id']}: {row['cause']} {row['place']}".rstrip() for row in dropped[:20]]
+    path = folder / "tables/dropped.csv"
+    notes = read_table(path)  # the dropped molecules, then the table rows without a molecule
+    dropped = statuses.total() - statuses["used"] - statuses["unlabelled"]
+    for heading, group in (("Dropped", notes[:dropped]), ("Table rows that match no molecule", notes[dropped:])):
+        if group:
+            lines.append(f"{heading}: {len(group)}, all named in {path}")
+            lines += [f"  {row['id']}: {row['cause']} {row['place']}".rstrip() for row in group[:20]]
     rows, title = read_table(folder / "tables/learning_curves.csv"), "Learning curves"
     if all(row["size"] == "0" for row in rows):
         rows, title = read_table(folder / "tables/shifts.csv"), "Shifts"

@@ -16,22 +16,24 @@ from deltaml.levels.join import join_column
 from deltaml.levels.layout import find_layout
 from deltaml.levels.plausibility import Scales
 from deltaml.levels.records import read_records
+from deltaml.molecules.declarations import meaning
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Ids, Unit
 from deltaml.molecules.states import read_molecules
+from deltaml.molecules.xyz import CLASH
 from deltaml.shipped import SCHEMA
 from deltaml.study.schema import Validation
 from deltaml.text import number
 from deltaml.units import ENERGY
 
 _OPEN = "FILL_IN"
-_NOT_LEVELS = ("id", "name", "index", "charge", "multiplicity")
+_NOT_LEVELS = ("id", "name", "index")
 _MOST_COLUMNS, _MOST_JUDGED = 200, 500
 _LARGEST_SIZE = 2000
 
 
 class _Candidate(NamedTuple):
-    """A column or stored value that could be the target, with the unit and kind that its size suggests."""
+    """A column or stored value that could be the target, with the unit and kind that its values show."""
 
     column: str | int
     values: np.ndarray
@@ -73,10 +75,23 @@ def write_study(
         "baselines: [[pm7, gfn2]]  # used together; add none or pm7 to the outer list to compare",
         "models: [local]",
     ]
+    guessed = [molecule for molecule in molecules if molecule.guessed_state]
+    if guessed:
+        lines.insert(2, f"# CHECK: {_state_advice(guessed)}")
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.open("x", encoding="utf-8", errors="backslashreplace") as file:
         print(*lines, sep="\n", file=file)
     print(f"Wrote {output}, for {len(molecules):,} molecules", _advice(found, output), sep="\n", file=sys.stderr)
+    if guessed:
+        print(f"{_state_advice(guessed)}. The first is `{guessed[0].id}` ({guessed[0].origin})", file=sys.stderr)
+
+
+def _state_advice(guessed: list[Molecule]) -> str:
+    return (
+        f"{len(guessed):,} of the molecules will be dropped, for an odd number of electrons or another sign of a "
+        "charge or spin that is not stated. If they are neutral radicals, add `charge: 0` under `molecules`. "
+        "If not, give each one's charge and multiplicity in its file or in a table"
+    )
 
 
 _UNLABELLED = (
@@ -90,6 +105,7 @@ _UNLABELLED = (
 def _labelled(target: _Candidate, source: Mapping[str, str | int | None], molecules: list[Molecule]) -> list[str]:
     """The lines on the target."""
     labelled = [molecule for molecule, value in zip(molecules, target.values, strict=True) if np.isfinite(value)]
+    labelled = [molecule for molecule in labelled if not molecule.guessed_state] or labelled
     return [
         f"  # {'FILL IN unit and kind' if target.unit == _OPEN else 'CHECK unit and kind, judged from the values'}.",
         f"  # Units: {', '.join(ENERGY)}. Kinds: atomization, total, formation, extensive, intensive.",
@@ -109,13 +125,20 @@ def _advice(found: list[_Candidate], output: Path) -> str:
     if target.unit == _OPEN:
         doubt = f"Its unit and kind cannot be told from its values: replace each {_OPEN}."
     else:
-        doubt = f"By their size, its values are {target.kind} energies in {target.unit}: check that."
+        doubt = f"By their size and trend, its values seem to be {target.kind} energies in {target.unit}: check that."
     return f"{opening} {doubt}\nThen: deltaml check {output}, and deltaml run {output}"
 
 
+def _may_be_level(name: str) -> bool:
+    return name.lower() not in _NOT_LEVELS and not meaning(name.lower())
+
+
 def _stored(asked: str | int | None, molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
-    names = [name for name in dict.fromkeys(key for each in molecules for key in each.info) if name not in _NOT_LEVELS]
+    names = [name for name in dict.fromkeys(key for each in molecules for key in each.info) if _may_be_level(name)]
     chosen = names[:_MOST_COLUMNS] if asked is None else [name for name in names if name.lower() == str(asked).lower()]
+    for molecule in molecules if asked is not None else ():
+        if (text := molecule.info.get(str(asked).lower(), "")).startswith(CLASH):
+            raise Refusal(f"--column: {molecule.origin} has {text}")
     read = {name: np.array([number(each.info.get(name, "")) for each in molecules]) for name in chosen}
     columns: dict[str | int, np.ndarray] = {name: values for name, values in read.items() if np.isfinite(values).any()}
     if asked is not None and not columns:
@@ -143,7 +166,7 @@ def _joined(
         except Refusal as error:
             refusal = error
             continue
-        if header.lower() not in _NOT_LEVELS and np.isfinite(values).any():
+        if _may_be_level(header) and np.isfinite(values).any():
             columns[column] = values
     if not columns:
         raise refusal
@@ -151,17 +174,12 @@ def _joined(
 
 
 def _reading(values: np.ndarray, molecules: list[Molecule]) -> tuple[str, str]:
-    """The unit and kind that low, middling and high values all resemble. Heats of formation may do so on average."""
+    """The unit and kind, if the values show them."""
     known = np.flatnonzero(np.isfinite(values))
     if not len(known):
         raise Refusal("that column holds no number for any of these molecules")
-    known = known[np.argsort(values[known])][:: 1 + len(known) // _MOST_JUDGED]
-    parts = [(part, Scales([molecules[i] for i in part])) for part in np.array_split(known, min(5, len(known)))]
-    for kind in ("total", "atomization"):
-        for unit, factor in ENERGY.items():
-            if all(scales.resemble(kind, values[part] * factor) for part, scales in parts):
-                return unit, kind
-    return _OPEN, _OPEN
+    known = known[:: 1 + len(known) // _MOST_JUDGED]
+    return Scales([molecules[index] for index in known]).evident_reading(values[known]) or (_OPEN, _OPEN)
 
 
 def _sizes(labelled: list[Molecule]) -> list[int]:

@@ -136,7 +136,7 @@ def test_stream_goes_on_after_bad_frames(tmp_path):
 
 def test_stream_memory_does_not_grow(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "MAX_LINE_BYTES", 4096)
-    monkeypatch.setattr(reading, "_TITLES_COMPARED", 10)
+    monkeypatch.setattr(reading, "_FRAMES_COMPARED", 10)
     monkeypatch.setattr("deltaml.molecules.checks._BATCH_PAIRS", 5000)
     peaks = []
     for count in (500, 3000):
@@ -160,6 +160,17 @@ def test_too_many_molecules_are_counted_and_not_parsed(tmp_path, monkeypatch, en
     frames = [f"1{end}{number}{end}H 0 0 0{end}" for number in range(400)]  # comments that look like counts
     assert len(read_frames(write(tmp_path, {"a.xyz": "".join(frames[:300])}))) == 300
     frames[5] = frames[5].replace("H", "Qz")
+    with pytest.raises(Refusal, match="more than 300 molecules"):
+        read_frames(write(tmp_path, {"a.xyz": "".join(frames)}))
+
+
+@pytest.mark.parametrize("block", [31, 64, 2**20])
+def test_one_molecule_too_many_is_counted_across_blocks(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(reading, "MAX_MOLECULES", 300)
+    monkeypatch.setattr(sources, "MAX_LINE_BYTES", block)
+    frames = [f"1\n{number}\nH 0 0 0\n" for number in range(301)]
+    assert len(read_frames(write(tmp_path, {"a.xyz": "".join(frames[:300])}))) == 300
+    frames[5] = frames[5].replace("H", "Qz")  # Parsing would stop here, with another message.
     with pytest.raises(Refusal, match="more than 300 molecules"):
         read_frames(write(tmp_path, {"a.xyz": "".join(frames)}))
 

@@ -7,9 +7,9 @@ from ase import Atoms
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
-from support import small_molecules, write_xyz
+from support import g2, small_molecules, write_xyz
 
-from deltaml import DeltaRegressor, Refusal
+from deltaml import DeltaRegressor, Refusal, read_molecules
 from deltaml.housekeeping import tidy
 from deltaml.units import ENERGY
 
@@ -75,3 +75,36 @@ def test_pruning_spares_what_the_last_fit_used(data, tmp_path, monkeypatch):
     latest = set(cache.rglob("*.h5")) - earlier
     tidy(cache, prune=True)
     assert set(cache.rglob("*.h5")) == latest != set()
+
+
+def test_a_guessed_doublet_is_neither_fitted_nor_predicted(tmp_path):
+    radicals = [g2(name) for name in ("CH3", "OH", "NH2", "HCO", "CH3O", "C2H5")]
+    write_xyz(tmp_path / "all.xyz", [*small_molecules(20), *radicals])
+    stated, guessed = read_molecules(tmp_path / "all.xyz", charge=0), read_molecules(tmp_path / "all.xyz")
+    labels = np.linspace(1, 2, 26)
+    estimator = DeltaRegressor(None, model="paper", kind="intensive")
+    with pytest.warns(UserWarning, match="20 used.*6 dropped"):
+        estimator.fit(guessed, labels)
+    estimator.fit(stated, labels)
+    assert np.isfinite(estimator.predict(stated)).all()
+    with pytest.warns(UserWarning, match="odd number of electrons"):
+        assert np.isfinite(estimator.predict(guessed)).tolist() == [True] * 20 + [False] * 6
+
+
+def test_labels_may_be_a_column(data):
+    atoms, labels = data[0][:20], data[1][:20]
+    fitted = DeltaRegressor("low", model="paper").fit(atoms, labels[:, None])
+    assert fitted.score(atoms, labels[:, None]) == fitted.score(atoms, labels) > 0.99
+    for wrong in (labels[1:], np.c_[labels, labels], ["text"] * 20):
+        with pytest.raises(Refusal, match="each of the 20"):
+            fitted.score(atoms, wrong)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"model": "forest"}, {"unit": "joule"}, {"kind": "free"}, {"geometry": 3}, {"features": ["x"]}, {"baseline": 7}],
+    ids=str,
+)
+def test_a_wrong_parameter_is_refused_by_its_name(data, wrong):
+    with pytest.raises(Refusal, match=f"(?m)^{next(iter(wrong))}"):
+        DeltaRegressor("low").set_params(**wrong).fit(*data)

@@ -71,3 +71,21 @@ def test_figures_show_long_names_and_dollars_as_they_are(tmp_path, monkeypatch):
     monkeypatch.setattr(Figure, "savefig", save)
     draw_all(rows, rows, "eV", "pm7", tmp_path)
     assert {"paper, from $\\nonsense$", "paper, from _x$^$", "$a_b$, pm7 geometries"} <= shown
+
+
+def test_a_row_without_a_molecule_is_not_called_dropped(tmp_path, reported):
+    study = write_study(tmp_path, sizes=[])
+    table = pd.read_csv(tmp_path / "energies.csv")
+    table.loc[1, "low"] = None
+    table.loc[2, "id"] = "stranger"
+    table.to_csv(tmp_path / "energies.csv", index=False)
+    page = reported(study)
+    drops, unused = page.read_text().partition('id="drops"')[2].split('id="unmatched"')
+    assert "Dropped molecules: 1." in drops
+    assert "stranger" not in drops
+    assert "stranger" in unused
+    page.parent.rename(tmp_path / "tables")
+    lines = closing_lines(tmp_path, "kcal/mol").splitlines()
+    assert lines[1].startswith("Dropped: 1,")
+    assert lines[3].startswith("Table rows that match no molecule: 1,")
+    assert lines[4].startswith("  stranger")

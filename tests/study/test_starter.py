@@ -6,7 +6,7 @@ import jsonschema
 import pandas as pd
 import pytest
 import yaml
-from support import command, small_molecules, write_study, write_xyz
+from support import command, g2, small_molecules, write_study, write_xyz
 
 from deltaml import starter
 from deltaml.errors import Refusal
@@ -82,3 +82,13 @@ def test_the_command_takes_unlabelled_molecules_and_never_overwrites(energies, t
     with pytest.raises(Refusal, match="exists"):
         starter.write_study(MOLECULES, TABLE, STUDY)
     assert STUDY.read_text() == before
+
+
+def test_radicals_are_named_with_their_cure(energies, capsys):
+    write_xyz(MOLECULES, [*small_molecules(60), g2("CH3")])
+    starter.write_study(MOLECULES, TABLE, STUDY, column="high")
+    said = capsys.readouterr().err
+    assert "`charge: 0`" in said
+    assert "`CH3`" in said
+    assert "`charge: 0`" in STUDY.read_text()
+    assert checked(STUDY)[0].molecules.charge is None

@@ -14,6 +14,8 @@ MAX_FRAME_LINES = 1_000_000
 MAX_FRAME_CHARACTERS = 64 << 20
 MAX_COORDINATE = 1e6  # Å
 MIN_DISTANCE = 0.2  # Å
+MIN_VACUUM = 10  # Å between a molecule and its periodic images
+PERIODIC = 'a periodic cell, not an isolated molecule. If it is only a box, write pbc="F F F"'
 
 # Bond lengths, as multiples of the sum of two covalent radii.
 _LONGEST_BOND = 1.3
@@ -30,6 +32,7 @@ class Frame:
 
     `title` is the name that the file gives it, if any, and `unit` the declared unit of `positions`.
     `method` is the level of theory of a program's output. `bonded` and `like_bohr` are set by `checked`.
+    `vacuum` is the gap to the nearest periodic image, in `unit`, if there is a cell that may be periodic.
     """
 
     line: int
@@ -46,6 +49,7 @@ class Frame:
     alone: bool = True
     bonded: bool = False
     like_bohr: bool = False
+    vacuum: float = np.inf
 
 
 class Fault(Exception):
@@ -77,6 +81,16 @@ def bond_stretches(frame: Frame, pairs: Sequence[tuple[int, int]]) -> np.ndarray
     return lengths / (_RADII[frame.numbers[first]] + _RADII[frame.numbers[second]])
 
 
+def vacuum(positions: np.ndarray, cell: np.ndarray) -> float:
+    """The thinnest empty slab between the atoms and their images, over the three directions of a 3 × 3 cell."""
+    with np.errstate(all="ignore"):
+        normals = np.cross(cell[[1, 2, 0]], cell[[2, 0, 1]])
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+        heights = np.abs((cell * normals).sum(axis=1))
+        gaps = heights - np.ptp(positions @ normals.T, axis=0)
+    return float(gaps.min()) if np.isfinite(gaps).all() else 0.0
+
+
 def checked(frames: Iterable[Frame], unit: str | None) -> Iterator[Frame]:
     """The same frames in ångström, with the faults of their geometries marked. `unit` is the caller's declaration."""
     batch: list[Frame] = []
@@ -87,6 +101,8 @@ def checked(frames: Iterable[Frame], unit: str | None) -> Iterator[Frame]:
         frame.unit = frame.unit or unit
         if frame.unit == "bohr":
             frame.positions *= BOHR
+            if frame.vacuum * BOHR <= MIN_VACUUM and not frame.fault:
+                frame.fault = frame.line + 1, PERIODIC
         batch.append(frame)
         pairs += len(frame.numbers) ** 2 + 50
         if pairs > _BATCH_PAIRS:

@@ -12,6 +12,8 @@ class Molecule:
     """An isolated molecule: atomic `numbers` of shape (n,) and `positions` in ångström of shape (n, 3).
 
     `info` holds the values stored with it, as text under lower-case keys. `origin` is its place, for messages.
+    `guessed_state` is the charge and multiplicity that were set where the file leaves them in doubt. While the
+    molecule keeps them, it gets no number.
     """
 
     id: str
@@ -21,6 +23,7 @@ class Molecule:
     multiplicity: int = 1
     info: dict[str, str] = field(default_factory=dict)
     origin: str = ""
+    guessed_state: tuple[int, int] | None = None
 
     @property
     def formula(self) -> str:

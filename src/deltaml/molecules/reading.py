@@ -1,5 +1,6 @@
 """Reading molecules from a path: choose the parser, check each frame and give it an id."""
 
+import codecs
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -13,12 +14,14 @@ import numpy as np
 
 from deltaml.errors import Refusal
 from deltaml.molecules.checks import Frame, checked, scan_key
+from deltaml.molecules.declarations import SpinConventions
 from deltaml.molecules.formats import FORMATS, XYZ, Format
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.sources import Source, contents, split_name
 
 MAX_MOLECULES = 2_000_000
-_TITLES_COMPARED = 1000
+_FRAMES_COMPARED = 1000
+_LONGEST_MARK = 1000  # bytes
 _PROBABLY_BOHR = (
     "no atoms are within bonding distance, so the coordinates are probably in bohr. "
     "Declare `unit: bohr`, or `unit: angstrom` if the bonds are really this long"
@@ -62,14 +65,21 @@ def stream_frames(path: str | Path, *, unit: Unit | None = None, ids: Ids = "aut
 
 
 def _too_many(sources: list[Source]) -> bool:
-    """Whether a count without parsing, which may miss frames but is far quicker, already passes the limit."""
-    counts = (
-        len(re.findall(mark, block))
-        for source in sources
-        if (mark := _format(source).mark)
-        for block in source.blocks()
-    )
+    """Whether a count without parsing, which is far quicker but misses oddly written frames, passes the limit."""
+    counts = chain.from_iterable(map(_frames_per_block, sources))
     return any(total > MAX_MOLECULES for total in accumulate(counts))
+
+
+def _frames_per_block(source: Source) -> Iterator[int]:
+    """Count the format's marks. A mark starts at a line end, and may run from one block into the next."""
+    mark = _format(source).mark
+    if not mark:
+        return
+    unfinished = b"\n"
+    for block in source.blocks():
+        pieces = re.split(mark, unfinished + block.removeprefix(codecs.BOM_UTF8))
+        unfinished = pieces[-1][-_LONGEST_MARK:]
+        yield len(pieces) - 1
 
 
 def _format(source: Source) -> Format:
@@ -89,9 +99,11 @@ def _stream(sources: list[Source], unit: Unit | None, ids: Ids) -> Iterator[Mole
         return {scan_key(frame) for frame in _frames(sources, unit) if frame.bonded}
 
     frames = _frames(sources, unit)
-    head = list(islice(frames, _TITLES_COMPARED))
+    head = list(islice(frames, _FRAMES_COMPARED))
+    spin_conventions = SpinConventions(head)
     stock_title = _stock_title(head)
     for count, frame in enumerate(chain(head, frames), 1):
+        spin_conventions.widen(frame)
         stem = stems[frame.file]
         name = _own_name(frame, stem, stock_title) if ids == "auto" else ""
         if ids == "frame" or (ids == "auto" and len(sources) == 1 and not frame.alone):

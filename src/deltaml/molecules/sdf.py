@@ -18,7 +18,8 @@ from deltaml.molecules.checks import (
     endless,
     quoted,
 )
-from deltaml.molecules.xyz import read_atom, read_comment, read_declarations
+from deltaml.molecules.declarations import alternatives, read_smiles_charge
+from deltaml.molecules.xyz import check_isolated, read_atom, read_comment, read_declarations
 from deltaml.text import number
 
 _VERSION = re.compile(r"[\d\s]{6,40}V([23])000\s*", re.IGNORECASE)
@@ -98,7 +99,8 @@ def _read_record(frame: Frame, record: list[Line]) -> None:
     header = [text for _, text in record[:start]]
     if any(text.strip() for text in header[:-3]) and sum(bool(text.strip()) for text in header) > 3:
         raise Fault(frame.line, f"expected a header of three lines before the counts on line {record[start][0]}")
-    read_comment(frame, next((text.strip() for text in header[:-2] if text.strip()), ""), frame.line)
+    title = next((text.strip() for text in header[:-2] if text.strip()), "")
+    read_comment(frame, title, frame.line)
     if not start < end < len(record):
         raise Fault(record[-1][0], "the record ends without a counts line and `M  END`: cut short, or not a MOL file")
     _read_fields(frame, record[end + 1 :])
@@ -109,6 +111,9 @@ def _read_record(frame: Frame, record: list[Line]) -> None:
     frame.atom_lines = [atom.line for atom in atoms]
     pairs = [(rank[first], rank[second]) for first, second in bonds]
     _check_not_drawing(frame, atoms, pairs, " ".join(header[-2:-1]))
+    check_isolated(frame, frame.line)
+    if not any(atom.stated["CHG"] for atom in atoms):
+        read_smiles_charge(frame, title)
     _read_state(frame, atoms, pairs)
 
 
@@ -246,7 +251,8 @@ def _read_state(frame: Frame, atoms: list[_Atom], bonds: list[tuple[int, int]]) 
     unpaired = sum(_RADICALS[atom.stated["RAD"]][1] for atom in atoms)
 
     # Fields may declare an ion or a radical that no atom is marked as. Without bonds, valences say nothing.
-    excused = np.nansum([abs(number(info.get("charge", "")) - charge), number(info.get("multiplicity", "")) - 1])
+    multiplicity = max(alternatives(info.get("multiplicity", "")))
+    excused = np.nansum([abs(number(info.get("charge", "")) - charge), multiplicity - 1])
     excused = max(excused - unpaired * bool(info.get("multiplicity")), 0)
     lacking = _lacking(frame, atoms, bonds)
     only_coordinates = 1 in frame.numbers and not any(atom.bonds for atom in atoms)

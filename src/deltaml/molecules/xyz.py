@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from ase.data import chemical_symbols
@@ -12,11 +13,21 @@ from deltaml.molecules.checks import (
     MAX_ATOMS,
     MAX_FRAME_CHARACTERS,
     MAX_FRAME_LINES,
+    MIN_VACUUM,
+    PERIODIC,
     Fault,
     Frame,
     check_size,
     endless,
     quoted,
+    vacuum,
+)
+from deltaml.molecules.declarations import (
+    ATOMIC_CHARGES,
+    ATOMIC_MOMENTS,
+    read_atomic_states,
+    read_smiles_charge,
+    read_state_keys,
 )
 from deltaml.text import number
 
@@ -25,11 +36,15 @@ _LABEL = re.compile(r"([a-z]{1,2})(?:[_-]?\d+[a-z']?|\(\d+\))?|(\d{1,3})(?:\.0*)
 _COUNT = re.compile(r"\s*([0-9]+)[\s,;]*(?:atoms?\s*|[#!].*)?", re.IGNORECASE)
 _FILLER = re.compile(r"\s*+(?:[#!].*|\$?end\s*|[>*=,;\x1a\s-]*+)", re.IGNORECASE)
 
-_KEY = r"[^\W\d][\w.+/()\[\]*-]{0,99}+"
+CLASH = "two values under one key"
+"""How a stored value begins if its key came twice, as `E=` and `e=` do. It is then no number."""
+
+# A key holds a letter, and commas only in parentheses, as in `6-31g(d,p)`.
+_KEY = r"""(?=[\d_.+-]{0,20}+[^\W\d])\w(?:[^\s=,;|"()]|\([^\s=()]{0,30}+\)){0,99}+"""
 # A key (bare, quoted, or a known word before a colon), then a value (quoted, in braces or brackets, or one word).
 _PAIR = re.compile(
     rf"""(?<![^\s,;|(#])
-    (?: ({_KEY}) \s*+= | "([^"]*+)" \s*+= | (id|name|energy|gnorm|charge|mult|multiplicity|units?) \s*+: )
+    (?: ({_KEY}) \s*+= | "([^"]*+)" \s*+= | (id|name|energy|gnorm|charge|mult|multiplicity|spin|units?) \s*+: )
     (?: \s++(?!{_KEY}=) )?
     (?: "((?:[^"\\]|\\.)*+)" | '([^']*+)' | \{{([^{{}}]*+)\}}
       | (\[[^=:]*\](?!\S)|(?:[^\s,;]++|[,;](?!\s|$|{_KEY}=))*+) )
@@ -37,7 +52,7 @@ _PAIR = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 # A SMILES string is a name, though it may hold "=".
-_SMILES = re.compile(r"(?:[BCNOPSFIHbcnopslr\d@+\[\]()#/\\.-]|=(?=[A-Z\[/\\]))++")
+_SMILES = re.compile(r"(?:\[[^\s=\[\]]{1,20}+\]|[BCNOPSFIHbcnopslr\d@+%\[\]()#/\\.-]|=(?=[A-Z\[/\\]))++")
 _CHARGE_AND_SPIN = re.compile(r"([+-]?[0-9])[\s,]++([1-9])")
 # Placeholders, step counters, programs' boilerplate, and lines that hold an energy or only numbers.
 _NOT_A_NAME = re.compile(
@@ -49,15 +64,24 @@ _NOT_A_NAME = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _MAX_TITLE = 500
-_SPELLINGS = {
-    "charge": ("charge", "chrg", "chg", "total_charge", "net_charge", "molecular_charge"),
-    "multiplicity": ("multiplicity", "mult", "spin_multiplicity", "spinmultiplicity", "molecular_multiplicity", "uhf"),
-}
+_ESCAPE = re.compile(r'\\([\\"])')  # Other backslashes stay, since ASE writes those of a SMILES or a path as they are.
 _UNIT_KEYS = ("unit", "units", "length_unit", "length_units")
+_STRUCTURAL_KEYS = ("id", "name", "properties", "lattice", "pbc", *_UNIT_KEYS)
 _UNITS = dict.fromkeys(("angstrom", "angstroms", "ångström", "ang", "å"), "angstrom") | dict.fromkeys(
     ("bohr", "bohrs", "a0"), "bohr"
 )
 _QM9_KEYS = "index a b c mu alpha homo lumo gap r2 zpve u0 u h g cv".split()  # noqa: SIM905
+
+
+class _Layout(NamedTuple):
+    """The columns of an atom line: of the element, of x, and of each array of charges or magnetic moments."""
+
+    species: int
+    x: int
+    states: dict[str, slice]
+
+
+_PLAIN = _Layout(species=0, x=1, states={})
 
 
 def parse(lines: Iterable[str]) -> Iterator[Frame]:
@@ -105,6 +129,8 @@ def _frame(start: int, count: str, comment: str, body: list[str], places: list[i
             if index:  # The lines are frequencies, SMILES and InChI, each identifier before and after relaxation.
                 key, words = "inchi" if line.startswith("InChI") else "smiles", line.split()
                 frame.info |= {key: words[0], f"{key}_relaxed": words[-1]}
+        check_isolated(frame, start + 1)
+        read_smiles_charge(frame, comment)
     except Fault as fault:
         frame.fault = fault.args
     return frame
@@ -118,9 +144,7 @@ def read_comment(frame: Frame, comment: str, line: int) -> bool:
         frame.title = f"dsgdb9nsd_{words[1]:0>6}"
         return True
     if ("=" in comment or ":" in comment) and not _SMILES.fullmatch(comment):
-        for groups in _PAIR.findall(comment):
-            value = "".join(groups[3:]).replace('\\"', '"').strip()
-            info["".join(groups[:3]).lower()] = value
+        info |= stored_values(map(_key_and_value, _PAIR.findall(comment)), line)
     if info:
         read_declarations(frame, line)
     elif match := _CHARGE_AND_SPIN.fullmatch(comment):
@@ -132,30 +156,54 @@ def read_comment(frame: Frame, comment: str, line: int) -> bool:
     return False
 
 
+def _key_and_value(groups: tuple[str, ...]) -> tuple[str, str]:
+    in_double_quotes, *other_forms = groups[3:]
+    value = _ESCAPE.sub(r"\1", in_double_quotes) if in_double_quotes else "".join(other_forms)
+    return "".join(groups[:3]), value.strip()
+
+
+def stored_values(pairs: Iterable[tuple[str, str]], line: int) -> dict[str, str]:
+    """The values under lower-case keys. A key with two values holds neither, which matters only if it is used."""
+    values: dict[str, str] = {}
+    firsts: dict[str, tuple[str, str]] = {}
+    for key, value in pairs:
+        name = key.lower()
+        first_key, first_value = firsts.setdefault(name, (key, value))
+        if value == first_value or number(value) == number(first_value):
+            values.setdefault(name, value)
+            continue
+        values[name] = f"{CLASH}, {first_key}={first_value} and {key}={value}. Keys ignore case: rename one"
+        if name in _STRUCTURAL_KEYS:
+            raise Fault(line, values[name])
+    return values
+
+
 def read_declarations(frame: Frame, line: int) -> None:
     """Act on the keys that declare charge, spin, unit and periodicity."""
-    info = frame.info
-    for name, spellings in _SPELLINGS.items():
-        values = [_multiplicity(info[key]) if key == "uhf" else info[key] for key in spellings if info.get(key)]
-        if any(value != values[0] and number(value) != number(values[0]) for value in values):
-            raise Fault(line, f"the {name} is declared as {' and as '.join(values)}")
-        if values:
-            info[name] = values[0]
+    read_state_keys(frame, line)
     for key in _UNIT_KEYS:  # A unit that is no length belongs to the energies.
-        frame.unit = frame.unit or _UNITS.get(info.get(key, "").lower())
-    if re.search("[Tt1]", info["pbc"]) if "pbc" in info else re.search("[1-9]", info.get("lattice", "")):
-        raise Fault(line, 'a periodic cell, not an isolated molecule. If it is only a box, write pbc="F F F"')
+        frame.unit = frame.unit or _UNITS.get(frame.info.get(key, "").lower())
+    if re.search("[Tt1]", frame.info.get("pbc", "")):
+        raise Fault(line, PERIODIC)
 
 
-def _multiplicity(unpaired: str) -> str:
-    return f"{number(unpaired) + 1:g}" if number(unpaired) >= 0 else f"uhf={unpaired}"
+def check_isolated(frame: Frame, line: int) -> None:
+    """A `Lattice` without `pbc` is periodic, unless it is a box with ample vacuum around the molecule."""
+    lattice = frame.info.get("lattice", "")
+    if "pbc" in frame.info or not re.search("[1-9]", lattice):
+        return
+    cell = np.array([number(word) for word in re.findall(r"[^\s,\[\]]+", lattice)])
+    frame.vacuum = vacuum(frame.positions, cell.reshape(3, 3)) if len(cell) == 9 else 0
+    if frame.vacuum <= MIN_VACUUM:
+        raise Fault(line, PERIODIC)
 
 
 def _read_atoms(frame: Frame, lines: list[str]) -> None:
-    layout = _layout(frame.info["properties"]) if "properties" in frame.info else (0, 1)
+    layout = _layout(frame.info["properties"]) if "properties" in frame.info else _PLAIN
     if not layout:
         raise Fault(frame.line + 1, "Properties= must list species:S:1 (or Z:I:1) and pos:R:3")
-    species, x = layout
+    species = layout.species
+    x = layout.x
     rows = [line.split() for line in lines]
     try:
         numbers = [_element(row[species]) for row in rows]
@@ -171,6 +219,16 @@ def _read_atoms(frame: Frame, lines: list[str]) -> None:
         cause = "the second column looks like a nuclear charge or a flag, not x. Name the columns with Properties="
         raise Fault(frame.atom_lines[0], cause)
     frame.numbers, frame.positions = np.array(numbers), np.array(coordinates).reshape(-1, 3)
+    arrays = {name: _state_column(frame, rows, name, span) for name, span in layout.states.items()}
+    read_atomic_states(frame, arrays, frame.line + 1)
+
+
+def _state_column(frame: Frame, rows: list[list[str]], name: str, span: slice) -> list[list[float]]:
+    """The atoms' charges or magnetic moments."""
+    for row, place in zip(rows, frame.atom_lines, strict=True):
+        if len(row) < span.stop:
+            raise Fault(place, f"no value for `{name}`, which Properties= lists")
+    return [[number(word) for word in row[span]] for row in rows]
 
 
 def read_atom(line: str, place: int, species: int, x: int) -> tuple[int, list[float]]:
@@ -212,8 +270,8 @@ def _element(label: str) -> int:
 
 
 @lru_cache(maxsize=64)
-def _layout(properties: str) -> tuple[int, int] | None:
-    """The columns of the element and of x, from extended XYZ's list of name:type:width."""
+def _layout(properties: str) -> _Layout | None:
+    """The columns, from extended XYZ's list of name:type:width."""
     if not re.fullmatch(r"(?:[^:]++:[a-z]:[0-9]{1,4}(?::|$))++", properties := properties.lower()):
         return None
     fields, columns, column = properties.split(":"), {}, 0
@@ -222,4 +280,9 @@ def _layout(properties: str) -> tuple[int, int] | None:
         column += width
     species = [columns[name, 1] for name in ("species", "symbols", "element", "z", "numbers") if (name, 1) in columns]
     x = [columns[name, 3] for name in ("pos", "positions") if (name, 3) in columns]
-    return (species[0], x[0]) if species and x else None
+    states = {
+        name: slice(start, start + width)
+        for (name, width), start in columns.items()
+        if name in (*ATOMIC_CHARGES, *ATOMIC_MOMENTS)
+    }
+    return _Layout(species[0], x[0], states) if species and x else None

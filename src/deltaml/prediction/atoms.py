@@ -4,17 +4,19 @@ from collections.abc import Iterable
 
 import numpy as np
 from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
 from ase.data import chemical_symbols
 
 from deltaml.errors import Refusal
 from deltaml.molecules.checks import MAX_ATOMS, Fault, Frame, checked
+from deltaml.molecules.declarations import read_atomic_states, read_smiles_charge
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
-from deltaml.molecules.xyz import read_declarations
+from deltaml.molecules.xyz import read_declarations, stored_values
 
 
 def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unreadable]:
-    """Copies, with their charge and spin settled. One without an id is named by its place."""
+    """Copies, with the charge and spin that they state in `info`. One without an id is named by its place."""
     if isinstance(structures, Atoms | Molecule):
         raise Refusal("X is a sequence of structures: put a single one in a list")
     items: list[Molecule | Unreadable] = []
@@ -23,24 +25,24 @@ def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unre
         if frame.fault:
             items.append(Unreadable(frame.title, f"{origin}: {frame.fault[1].replace('that on line', 'atom')}"))
         else:
-            molecule = Molecule(frame.title, frame.numbers, frame.positions, info=frame.info, origin=origin)
-            items.append(molecule)
+            items.append(Molecule(frame.title, frame.numbers, frame.positions, info=frame.info, origin=origin))
     return items
 
 
 def _frame(index: int, structure: Atoms | Molecule) -> Frame:
     if not isinstance(structure, Atoms | Molecule):
         raise Refusal(f"X[{index}] is a {type(structure).__name__}, not an ase.Atoms or a deltaml.Molecule")
-    info = {str(key).lower(): str(value) for key, value in structure.info.items()}
-    if isinstance(structure, Molecule):
-        info |= {"id": structure.id, "charge": str(structure.charge), "multiplicity": str(structure.multiplicity)}
     numbers, positions = np.array(structure.numbers, int), np.array(structure.positions, float)
-    frame = Frame(index, info.get("id", str(index)), info, None, numbers, positions, range(len(numbers)))
+    frame = Frame(index, str(index), {}, None, numbers, positions, range(len(numbers)))
     try:
+        frame.info = stored_values(((str(key), str(value)) for key, value in structure.info.items()), index)
         if isinstance(structure, Atoms):
-            read_declarations(frame, index)
+            _read_atoms_state(frame, structure)
+        else:
+            _read_molecule_state(frame, structure)
     except Fault as fault:
         frame.fault = fault.args
+    frame.title = structure.id if isinstance(structure, Molecule) else frame.info.get("id", frame.title)
     frame.unit = "angstrom"
     if isinstance(structure, Atoms) and structure.pbc.any():
         frame.fault = index, "a periodic structure. If it is a molecule in a box, set `atoms.pbc = False`"
@@ -49,3 +51,17 @@ def _frame(index: int, structure: Atoms | Molecule) -> Frame:
     elif numbers.min() < 1 or numbers.max() >= len(chemical_symbols):
         frame.fault = index, "an atom is of no element"
     return frame
+
+
+def _read_atoms_state(frame: Frame, atoms: Atoms) -> None:
+    """Read what the same structure would state in an extended XYZ file."""
+    results = atoms.calc.results if isinstance(atoms.calc, SinglePointCalculator) else {}
+    read_declarations(frame, frame.line)
+    read_atomic_states(frame, results | atoms.arrays, frame.line)
+    read_smiles_charge(frame, "")
+
+
+def _read_molecule_state(frame: Frame, molecule: Molecule) -> None:
+    """A molecule's fields state its charge and spin, unless they still hold the reader's guess."""
+    if (molecule.charge, molecule.multiplicity) != molecule.guessed_state:
+        frame.info |= {"charge": str(molecule.charge), "multiplicity": str(molecule.multiplicity)}

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from ase import Atoms
 from numpy.typing import ArrayLike
+from pydantic import ValidationError
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
@@ -28,11 +29,13 @@ from deltaml.study.schema import Study
 from deltaml.units import ENERGY
 
 _TARGET = "target"
+# The parameter behind each key of the study that the estimator makes
+_PARAMETERS = {"levels": "baseline", "baselines": "baseline", "models": "model"}
 Structures = Iterable[Atoms | Molecule]
 
 
 class DeltaRegressor(RegressorMixin, BaseEstimator):
-    """Δ-learning of y, in `unit`, on ASE `Atoms` or `Molecule`s. Charge and multiplicity come from `atoms.info`.
+    """Δ-learning of y, in `unit`, on ASE `Atoms` or `Molecule`s. Charge and spin are read as from a file.
 
     `baseline` is None, a name, or several. A method such as "pm7" is computed; any other name is a key of
     `atoms.info`, in y's unit and kind. A mapping gives each name's keys as under a study's `levels`. `kind` is y's
@@ -62,10 +65,12 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
         self.cache = cache
 
     def fit(self, X: Structures, y: ArrayLike) -> Self:
-        """Train on the molecules whose y is not NaN. One whose calculation fails is left out, with a warning."""
-        items, labels = as_molecules(X), np.asarray(y, dtype=float)
-        if not items or labels.shape != (len(items),) or np.isinf(labels).any():
-            raise Refusal(f"y needs a finite number or NaN for each of the {len(items)} molecules: got {labels.shape}")
+        """Train on the molecules whose y is not NaN.
+
+        One whose calculation fails, or whose charge is in doubt, is left out with a warning.
+        """
+        items = as_molecules(X)
+        labels = _one_each(y, "y", len(items))
         molecules = []
         for item, label in zip(items, labels.tolist(), strict=True):
             if isinstance(item, Unreadable):
@@ -97,9 +102,12 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
 
     def score(self, X: Structures, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² over the molecules that have a label and get a number."""
-        values, labels = self.predict(X), np.asarray(y, dtype=float)
+        values = self.predict(X)
+        labels = _one_each(y, "y", len(values))
         known = np.isfinite(values + labels)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        if not known.any():
+            raise Refusal("no molecule has both a label and a prediction")
+        weights = None if sample_weight is None else _one_each(sample_weight, "sample_weight", len(values))[known]
         return float(r2_score(labels[known], values[known], sample_weight=weights))
 
     @property
@@ -138,6 +146,8 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
         if isinstance(self.baseline, Mapping):
             return dict(self.baseline)
         names = self.baseline.split("+") if isinstance(self.baseline, str) else self.baseline or ()
+        if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
+            raise Refusal(f"baseline: give None, a name, a list of names or a mapping, not {self.baseline!r}")
         names = [name for name in names if name.lower() != "none"]
         return {name: {"compute": name} if name.lower() in METHODS else self._stored(name) for name in names}
 
@@ -155,7 +165,10 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
             "unit": self.unit,
             "cache": cache,
         }
-        study = Study.model_validate(keys, context={"folder": Path(), "levels": [*levels, _TARGET]})
+        try:
+            study = Study.model_validate(keys, context={"folder": Path(), "levels": [*levels, _TARGET]})
+        except ValidationError as error:
+            raise Refusal(_parameter_problems(error)) from None
         if not study.pairs:
             raise Refusal(f'{list(levels)} cannot be a baseline for {self.kind} values. For a gap, set kind="gap"')
         return study
@@ -171,3 +184,28 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
         if failures:
             warnings.warn(f"{len(failures)} molecules get no number. {'; '.join(failures[:3])}", stacklevel=3)
         return np.reshape(found, (-1, 2)).T / ENERGY[self.trained_.study.unit]
+
+
+def _one_each(values: ArrayLike, name: str, count: int) -> np.ndarray:
+    """A number for each of `count` molecules, from a row or from a single column."""
+    needs = f"{name} needs a finite number or NaN for each of the {count} molecules"
+    try:
+        numbers = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise Refusal(f"{needs}: {error}") from None
+    if not count or numbers.shape not in ((count,), (count, 1)) or np.isinf(numbers).any():
+        raise Refusal(f"{needs}: got shape {numbers.shape}")
+    return numbers.ravel()
+
+
+def _parameter_problems(error: ValidationError) -> str:
+    """The study's problems, each under the name of the parameter that caused it."""
+    problems = []
+    for problem in error.errors():
+        steps = [step for step in problem["loc"] if isinstance(step, str) and "[" not in step]
+        if steps[:2] == ["levels", _TARGET]:
+            steps = steps[2:]
+        if steps:
+            steps[0] = _PARAMETERS.get(steps[0], steps[0])
+        problems.append(f"{'.'.join(steps) or 'parameters'}: {problem['msg'].removeprefix('Value error, ')}")
+    return "\n".join(dict.fromkeys(problems))
