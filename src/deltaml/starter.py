@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -77,7 +78,8 @@ def write_study(
     ]
     guessed = [molecule for molecule in molecules if molecule.guessed_state]
     if guessed:
-        lines.insert(2, f"# CHECK: {_state_advice(guessed)}")
+        comment = textwrap.wrap(f"CHECK: {_state_advice(guessed)}.", width=110)
+        lines[2:2] = [f"# {line}" for line in comment]
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.open("x", encoding="utf-8", errors="backslashreplace") as file:
         print(*lines, sep="\n", file=file)

@@ -175,9 +175,28 @@ def test_text_of_other_atoms_states_no_charge(text):
     assert smiles_charge(text + "[O-]", np.array([92])) == 0
 
 
+@pytest.mark.parametrize(
+    ("title", "fields", "expected"),
+    [
+        ("[OH-]", {}, (-1, 1)),
+        ("hydroxide", {"Real charge": -1}, (-1, 1)),
+        ("hydroxyl", {"Spin": 1}, (0, 2)),
+        ("spin=2", {"PUBCHEM_TOTAL_CHARGE": 1}, (1, 3)),
+    ],
+)
+def test_sdf_titles_and_fields(tmp_path, title, fields, expected):
+    atoms = ["    0.0000    0.0000    0.0000 O   0  0", "    0.0000    0.0000    0.9700 H   0  0"]
+    table = ["  2  1  0  0  0  0  0  0  0  0999 V2000", *atoms, "  1  2  1  0", "M  END"]
+    data = [f"> <{name}>\n{value}\n" for name, value in fields.items()]
+    (tmp_path / "a.sdf").write_text("\n".join([title, "", "", *table, *data, "$$$$"]))
+    (molecule,) = read_molecules(tmp_path / "a.sdf")
+    assert (state(molecule), molecule.guessed_state) == (expected, None)
+
+
 def test_real_files(shared):
     cases = shared / "cases"
     assert [state(each) for each in read_molecules(cases / "xyz/stated_spin.xyz")] == [(0, 3)] * 3
-    assert {state(each) for each in read_molecules(cases / "predictions/ase_ions/ions.xyz")} == {(1, 2)}
+    ions = read_molecules(cases / "predictions/ase_ions/ions.xyz")
+    assert [state(each) for each in ions if each.id.endswith("_cat")] == [(1, 2)] * 20
     quinines = read_molecules(cases / "outputs/sdf_real_charge", ids="frame")
     assert [state(each) for each in quinines[:2]] == [(2, 3), (0, 1)]

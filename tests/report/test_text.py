@@ -10,10 +10,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from support import write_study
 
 from deltaml import cli
 from deltaml.figures import draw_all
 from deltaml.levels.join import join_column
+from deltaml.report import closing_lines
 from deltaml.tables import as_csv, read_table
 
 NUMBER = re.compile(r"-[\d.]+(e[-+]\d+)?")

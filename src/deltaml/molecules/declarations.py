@@ -19,6 +19,7 @@ from deltaml.text import number
 ATOMIC_CHARGES = ("initial_charges", "charges", "charge")
 ATOMIC_MOMENTS = ("initial_magmoms", "magmoms")
 
+_ARRAYS = (*ATOMIC_CHARGES, *ATOMIC_MOMENTS, "magmom")  # declarations before results
 _OR = " or "
 _WHOLE = "(?:pubchem|ref|dft)?(?:total|tot|net|real|formal|overall|molecular|molecule|mol|system)*"
 # What a key states, by its letters and digits alone: `Real charge`, `real_charge` and `RealCharge` are one key.
@@ -138,7 +139,7 @@ def read_atomic_states(frame: Frame, arrays: Mapping[str, ArrayLike], line: int)
     """
     if "magmom" in frame.info:
         arrays = {**arrays, "magmom": number(frame.info["magmom"])}
-    for key in (*ATOMIC_CHARGES, *ATOMIC_MOMENTS, "magmom"):
+    for key in _ARRAYS:
         if key not in arrays or not np.any(arrays[key]):
             continue
         values = np.atleast_1d(np.asarray(arrays[key], dtype=float))

@@ -40,7 +40,7 @@ CLASH = "two values under one key"
 """How a stored value begins if its key came twice, as `E=` and `e=` do. It is then no number."""
 
 # A key holds a letter, and commas only in parentheses, as in `6-31g(d,p)`.
-_KEY = r"""(?=[\d_.+-]{0,20}+[^\W\d])\w(?:[^\s=,;|"()]|\([^\s=()]{0,30}+\)){0,99}+"""
+_KEY = r"""(?=[\d_.+-]{0,20}+[^\W\d])\w(?:[^\s=,;|"()]{1,99}+|\([^\s=()]{0,30}+\)){0,9}+"""
 # A key (bare, quoted, or a known word before a colon), then a value (quoted, in braces or brackets, or one word).
 _PAIR = re.compile(
     rf"""(?<![^\s,;|(#])
