@@ -1,6 +1,7 @@
 import os
+import time
 
-from deltaml import temporary
+from deltaml import hdf, temporary
 from deltaml.publish import publish
 
 
@@ -22,3 +23,18 @@ def test_a_temporary_file_is_not_published(tmp_path):
     temporary.beside(staged / "report.html").touch()
     publish({staged: tmp_path})
     assert {path.name for path in tmp_path.iterdir()} == {"work", "report.html"}
+
+
+def test_a_write_removes_what_an_ended_writer_left_in_its_folder_alone(tmp_path):
+    ours = temporary.beside(tmp_path / "file")
+    ended = ours.with_name(ours.name.replace(f"-{os.getpid()}-", "-999999999-"))
+    slow, silent = (tmp_path / f".00000000-999999999-{digit * 32}.tmp" for digit in "01")
+    below = tmp_path / "folder" / ended.name
+    below.parent.mkdir()
+    for path in (ours, ended, slow, silent, below):
+        path.touch()
+    yesterday = time.time() - 86_400
+    os.utime(slow, (yesterday, yesterday))
+    os.utime(silent, (0, 0))
+    hdf.write(tmp_path / "model.h5", {})
+    assert set(tmp_path.rglob("*.tmp")) == {ours, slow, below}

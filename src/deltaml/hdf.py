@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 import h5py
 import numpy as np
 
-from deltaml.temporary import beside
+from deltaml.temporary import beside, sweep_beside
 
 Record = dict[str, Any]
 """Named numeric arrays, and anything that JSON can hold."""
@@ -35,8 +35,9 @@ class Damaged(Exception):
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name, which becomes `path` if the block ends well."""
+    """A temporary name, which becomes `path` if the block ends well. What killed writers left beside it is removed."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    sweep_beside(path)
     temporary = beside(path)
     try:
         yield temporary

@@ -6,12 +6,14 @@ import re
 import time
 import uuid
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 _NAME = re.compile(r"\.([0-9a-f]{8})-(\d{1,9})-[0-9a-f]{32}\.tmp")
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
-_ABANDONED_SECONDS = 3600
+_HOUR = 3600
+_WEEK = 7 * 24 * _HOUR
 
 
 def beside(path: Path) -> Path:
@@ -26,11 +28,23 @@ def is_temporary(path: Path) -> bool:
 
 def sweep(folder: Path) -> None:
     """Remove the temporary files under `folder` whose writer has ended or, on any host, has been silent for an hour."""
-    for path in folder.rglob(".*.tmp"):
+    _remove_abandoned(folder.rglob(".*.tmp"), _HOUR)
+
+
+def sweep_beside(path: Path) -> None:
+    """Remove the temporary files in the folder of `path` whose writer has ended, or has been silent for a week.
+
+    The folder may be the user's. So its subfolders are not searched, and a slow prediction on another host is spared.
+    """
+    _remove_abandoned(path.parent.glob(".*.tmp"), _WEEK)
+
+
+def _remove_abandoned(paths: Iterable[Path], silent_seconds: float) -> None:
+    for path in paths:
         if name := _NAME.fullmatch(path.name):
             with suppress(OSError):
                 ended = name[1] == _HOST and not _alive(int(name[2]))
-                if ended or path.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                if ended or path.stat().st_mtime < time.time() - silent_seconds:
                     path.unlink()
 
 

@@ -1,6 +1,7 @@
 """What the commands give back: a CSV file written whole or not at all, progress, and a closing summary."""
 
 import math
+import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -49,8 +50,22 @@ def destination(path: Path, inputs: Iterable[Path | None]) -> Path:
 @contextmanager
 def csv_writer(path: Path) -> Iterator[Callable[[Iterable[Sequence[Any]]], object]]:
     """A function that appends rows."""
-    with hdf.replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+    with (
+        _exiting_on_sigterm(),
+        hdf.replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8", newline="") as file,
+    ):
         yield lambda rows: file.write(as_csv(rows))
+
+
+@contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """Let SIGTERM, which `kill` and schedulers send, unwind the stack as Ctrl-C does, so that no file is left."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 class Tally:
