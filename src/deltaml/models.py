@@ -28,6 +28,7 @@ class Model:
     tuning_bytes: int  # of `tune`, likewise
     most_tuned: int  # molecules
     electronic: bool = False  # whether it takes electronic features
+    padded: bool = False  # whether every descriptor is as long as the largest molecule's
 
     def stage(self, name: str) -> ModuleType:
         """The module of one stage."""
@@ -41,6 +42,6 @@ class Model:
 
 
 MODELS = {
-    "paper": Model("coulomb", "manhattan", "paper", 4, 34, 10_000),
+    "paper": Model("coulomb", "manhattan", "paper", 4, 34, 10_000, padded=True),
     "local": Model("local", "atomic", "local", 24, 72, 2000, electronic=True),
 }

@@ -11,6 +11,7 @@ from typing import Any
 
 from deltaml import hdf
 from deltaml.cache import Cache, code_version, file_digest
+from deltaml.descriptors.padding import check_padding
 from deltaml.errors import Refusal
 from deltaml.explore.planning import add_questions, check_classes
 from deltaml.fits.budget import budget
@@ -54,6 +55,8 @@ def planned(levels: Levels, key: str) -> Plan:
         raise Refusal(f"screen: {needed} labels are needed, but only {len(levels.used)} molecules have one")
     if study.explore and study.explore.classes:
         check_classes(levels.inputs["classes"])
+    if any(MODELS[model].padded for model in study.models):
+        check_padding(levels.molecules)
     tested = len(levels.used)
     if study.sizes:
         splits = split_used(levels)

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 from support import g2, moved, plain_coulomb, small_molecules
 
-from deltaml.descriptors.coulomb import coulomb_matrices
+from deltaml.descriptors.coulomb import basis_of, coulomb_matrices, describe
 from deltaml.molecules.molecule import Molecule
+from deltaml.units import BOHR
 
 SYMMETRIC = ["CH3CH2OH", "CH4", "C6H6", "C2H6", "isobutane", "cyclobutane", "CO2", "C3H4_D2d", "C60", "H"]
 
@@ -39,3 +40,33 @@ def test_ties_survive_rounding_to_six_decimals(name, seed):
     copy.positions = copy.positions.round(6)
     before, after = coulomb_matrices([g2(name), copy])
     assert np.abs(before - after).max() < 1e-3
+
+
+def rounded(molecule, decimals, unit=1.0):
+    """The molecule as a file with so many decimals gives it back. `unit` is the file's, in Å."""
+    return Molecule(molecule.id, molecule.numbers, (molecule.positions / unit).round(decimals) * unit)
+
+
+@pytest.mark.parametrize("name", [name for name in SYMMETRIC if name != "C60"])  # ASE's C60 is distorted by 0.016 Å
+@given(seed=st.integers(0, 2**31), decimals=st.integers(3, 5), unit=st.sampled_from([1.0, BOHR]))
+def test_a_rounded_copy_differs_from_the_precise_one_by_its_rounding_alone(name, seed, decimals, unit):
+    precise = g2(name)
+    copy = rounded(moved(precise, seed), decimals, unit)
+    before, after = describe([precise, copy], {}, basis_of([precise], {}))["vectors"]
+    np.testing.assert_allclose(after, before, rtol=2 * 10.0**-decimals + 1e-5)
+
+
+@given(st.sampled_from(SYMMETRIC), st.integers(0, 2**31), st.integers(3, 5))
+def test_turning_a_rounded_molecule_exactly_keeps_its_matrix(name, seed, decimals):
+    molecule = rounded(moved(g2(name), seed), decimals)
+    before, after = coulomb_matrices([molecule, moved(molecule, seed + 1)])
+    np.testing.assert_allclose(after, before, rtol=3e-5)
+
+
+def test_a_basis_without_a_tie_distance_sorts_a_rounded_molecule_by_its_norms():
+    """Models that were stored with such a basis keep their numbers."""
+    molecule = rounded(moved(g2("isobutane"), 3), 3)
+    plain = plain_coulomb(molecule, 14).reshape(14, 14)
+    expected = (plain * (2 - np.eye(14)))[np.tril_indices(14)]
+    np.testing.assert_allclose(describe([molecule], {}, {})["vectors"][0], expected, rtol=1e-9)
+    assert np.abs(coulomb_matrices([molecule])[0] - expected).max() > 0.1

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -39,3 +41,23 @@ def test_stored_distances_pad_short_rows_and_never_overflow(scale):
 def test_bad_arguments_are_refused(a, b, sigma):
     with pytest.raises(ValueError, match=r"vectors|sigma"):
         deltaml.kernels.laplacian(a, b, sigma)
+
+
+@pytest.mark.parametrize("width", [10, 8192, 8193, 20_000])
+def test_long_rows_give_the_plain_distances(width):
+    rng = np.random.default_rng(width)
+    a, b = rng.random((5, 20_000)), rng.random((3, width))
+    expected = cdist(a, np.pad(b, ((0, 0), (0, 20_000 - width))), "cityblock")
+    np.testing.assert_allclose(distances(a, b) * STEP, expected, atol=1e-3)
+    np.testing.assert_allclose(distances(b, a) * STEP, expected.T, atol=1e-3)
+    np.testing.assert_allclose(distances(a, a) * STEP, cdist(a, a, "cityblock"), atol=1e-3)
+
+
+def test_the_rows_of_a_thousand_atoms_take_little_memory():
+    rows = np.ones((2, 500_500))
+    distances(rows[:, :20_000], rows[:, :20_000])  # compile
+    tracemalloc.start()
+    distances(rows, rows)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 50e6

@@ -19,6 +19,7 @@ STEP = 2.0**-20
 """The step of stored distances. A Coulomb matrix entry is rounded by less than moving an atom by 10⁻⁶ Å changes it."""
 
 _TILE = 256
+_COLUMNS = 8192  # compared at a time, since each thread holds `_TILE` rows of them
 
 
 def laplacian(a: ArrayLike, b: ArrayLike, sigma: float) -> np.ndarray:
@@ -44,8 +45,20 @@ def laplacian(a: ArrayLike, b: ArrayLike, sigma: float) -> np.ndarray:
 def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """L1 distances between non-negative row vectors, as whole numbers of `STEP`. Shorter rows count as padded."""
     reach = max(a.sum(axis=1).max(), b.sum(axis=1).max())
-    left, right = (_whole(rows, np.zeros(rows.shape[1]), STEP, reach) for rows in (a, b))
-    return _pairs(left, left if b is a else right, left.dtype, lambda counts: counts)
+    width = max(a.shape[1], b.shape[1])
+    dtype = _integer_type(reach / STEP, width)
+
+    def within(start: int) -> np.ndarray:
+        left = _columns(a, start, dtype)
+        right = left if b is a else _columns(b, start, dtype)
+        if not left.size or not right.size:  # one side is all padding
+            return np.add.outer(left.sum(axis=1, dtype=dtype), right.sum(axis=1, dtype=dtype))
+        return _pairs(left, right, dtype, lambda counts: counts)
+
+    total = within(0)
+    for start in range(_COLUMNS, width, _COLUMNS):
+        total += within(start)
+    return total
 
 
 def compare(a: Record, b: Record) -> np.ndarray:
@@ -60,10 +73,22 @@ def diagonal(a: Record) -> np.ndarray:
 
 
 def _whole(rows: np.ndarray, floor: np.ndarray, step: float, reach: float) -> np.ndarray:
-    fits = reach / step + rows.shape[1] < 2**31 - 2**20  # a distance is at most twice the largest sum
-    out = np.empty(rows.shape, np.uint32 if fits else np.uint64)
+    out = np.empty(rows.shape, _integer_type(reach / step, rows.shape[1]))
     _round(rows, floor, 1 / step, out)
     return out
+
+
+def _columns(rows: np.ndarray, start: int, dtype: type) -> np.ndarray:
+    """Up to `_COLUMNS` columns from `start`, in whole steps."""
+    some = np.ascontiguousarray(rows[:, start : start + _COLUMNS])
+    out: np.ndarray = np.empty(some.shape, dtype)
+    _round(some, np.zeros(some.shape[1]), 1 / STEP, out)
+    return out
+
+
+def _integer_type(largest_sum: float, width: int) -> type:
+    """The narrowest type that holds any distance, which is at most twice the largest sum of a row."""
+    return np.uint32 if largest_sum + width < 2**31 - 2**20 else np.uint64
 
 
 def _pairs(

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from deltaml.descriptors.padding import largest_batch
 from deltaml.errors import Refusal
 from deltaml.explore.lanczos import Neighbours
 from deltaml.explore.vectors import pooled
@@ -83,6 +84,8 @@ class Predictor:
         self._runs = Runs()
         seconds = sum(step.seconds for step in self._needed()) + 1e-6
         self._batch = int(min(BATCH, granted() * max(8, _BATCH_SECONDS / seconds)))
+        if trained.model.padded:
+            self._batch = min(self._batch, largest_batch(trained.largest_size))
 
     def __enter__(self) -> Self:
         try:

@@ -10,6 +10,7 @@ import numpy as np
 from ase.data import chemical_symbols
 from scipy.linalg import blas
 
+from deltaml.descriptors.padding import size_objection
 from deltaml.errors import Refusal
 from deltaml.fits.budget import budget
 from deltaml.fits.exact import covariance, predict, root_of, solve, validated
@@ -90,6 +91,8 @@ class Trained:
             return f"no training molecule has {', '.join(chemical_symbols[number] for number in unseen)}"
         if (molecule.charge, molecule.multiplicity) not in self._seen_states:
             return f"no training molecule has charge {molecule.charge} with multiplicity {molecule.multiplicity}"
+        if self.model.padded and (too_large := size_objection(len(molecule.numbers), self.largest_size)):
+            return too_large
         if self.task.elementwise:
             counts = np.sum(molecule.numbers[:, None] == self.elements, axis=0)
             if np.isnan(self.prior.mean(self.task.train.take(slice(1))._replace(counts=counts[None]))[0]):
@@ -145,6 +148,11 @@ class Trained:
             name: Vetter(self.molecules, values, level.reaches(pair.kind))
             for (name, level), values in zip(pair.members.items(), self.task.train.baselines.T, strict=True)
         }
+
+    @cached_property
+    def largest_size(self) -> int:
+        """The atoms of the largest training molecule."""
+        return int(self.task.train.counts.sum(axis=1).max())
 
     @cached_property
     def _seen_elements(self) -> set[int]:
