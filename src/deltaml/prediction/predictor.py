@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from deltaml.descriptors.padding import largest_batch
-from deltaml.errors import Refusal
 from deltaml.explore.lanczos import Neighbours
 from deltaml.explore.vectors import pooled
 from deltaml.levels.calculators import Calculation
@@ -19,8 +18,9 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
 from deltaml.molecules.reading import Unreadable
 from deltaml.pipeline import Pipeline
+from deltaml.prediction import versions
 from deltaml.prediction.given import Given, as_read
-from deltaml.prediction.runs import Runs, absence, releases, steps
+from deltaml.prediction.runs import Runs, steps
 from deltaml.prediction.states import States
 from deltaml.prediction.table import Table
 from deltaml.prediction.trained import Assessed, Trained
@@ -30,7 +30,6 @@ from deltaml.threads import granted
 OK = "ok"
 BATCH = 500
 _BATCH_SECONDS = 10  # slow calculations get smaller batches, so that progress shows
-_MOST_DRIFT = 0.02  # kcal/mol
 _NEAREST = 3
 
 
@@ -191,29 +190,14 @@ class Predictor:
 
     def _check_calculators(self) -> None:
         """Refuse a missing program, and one of another version that gives the training molecules other values."""
-        for reason in filter(None, map(absence, self._needed())):
-            raise Refusal(reason)
-        then, now = self.trained.notes["calculators"], releases(self._study, self._pair)
-        others = [step.method for step in self._needed() if then.get(step.method) != now[step.method]]
-        if not others:
-            return
-        molecules = self.trained.molecules
-        probes = self.trained.notes["probes"]
-        chosen = probes["places"]
-        stored = self.trained.task.train.baselines[chosen]
-        members = self._pair.members.items()
-        computed = np.array([bool(level.compute) and name not in self.given.tabled for name, level in members], bool)
-        cases = [self._case(molecules[index]) for index in chosen]
-        for case, row in zip(cases, stored, strict=True):
-            case.baselines = np.where(computed, np.nan, row)
-        self._compute(cases)
-        moved = np.abs([case.baselines for case in cases] - stored).max(initial=0)
-        for program, energies in probes["energies"].items():
-            found = np.array([case.electronic[program].get("value", np.nan) for case in cases])
-            moved = max(moved, np.abs(found - energies).max())
-        change = "; ".join(f"{name} was {then.get(name)} and is now {now[name]}" for name in dict.fromkeys(others))
-        failure = next((case.status for case in cases if case.status != OK), "")
-        if failure or moved > _MOST_DRIFT:
-            effect = failure or f"values moved by up to {moved:.3g} kcal/mol"
-            raise Refusal(f"{change}. On training molecules, {effect}. Install that version, or train again")
-        self.given.warnings.append(f"{change}, but {len(cases)} training molecules keep their values")
+        needed = self._needed()
+        if change := versions.change(self.trained, needed):
+            self._runs.overrides = versions.as_trained(self.trained, needed, probing=True)
+            cases = [self._case(molecule) for molecule in versions.probes(self.trained)]
+            members = self._pair.members.items()
+            computed = [bool(level.compute) and name not in self.given.tabled for name, level in members]
+            for case, stored in zip(cases, versions.stored_baselines(self.trained), strict=True):
+                case.baselines = np.where(computed, np.nan, stored)
+            self._compute(cases)
+            self.given.warnings.append(versions.verdict(self.trained, change, cases))
+        self._runs.overrides = versions.as_trained(self.trained, needed)

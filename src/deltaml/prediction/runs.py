@@ -1,7 +1,8 @@
 """Calculations for new molecules: nothing is cached, and worker processes last from one batch to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib.util import find_spec
 
 from deltaml.levels.calculators import Calculation, relaxation
@@ -29,21 +30,28 @@ def absence(calculation: Calculation) -> str:
     return "" if find_spec(package) else f"{calculation.method} needs an extra: pip install {package}"
 
 
+def release(calculation: Calculation) -> str:
+    """The version and revision of a calculation's program."""
+    return f"{calculation.settings['program']}, revision {calculation.program.revision}"
+
+
 def releases(study: Study, pair: Pair) -> dict[str, str]:
     """The version and revision of each method's program, where it is installed."""
-    found = (step.settings for step in steps(study, pair) if not absence(step))
-    return {str(each["method"]): f"{each['program']}, revision {each['revision']}" for each in found}
+    return {step.method: release(step) for step in steps(study, pair) if not absence(step)}
 
 
 class Runs(ExitStack):
-    """A `Calculate` for the length of a `with` block."""
+    """A `Calculate` for the length of a `with` block. `overrides` holds further options for some calculations."""
 
     def __init__(self) -> None:
         super().__init__()
+        self.overrides: Mapping[Calculation, Mapping[str, object]] = {}
         self._workers: dict[Calculation, Workers] = {}
         self._atoms: dict[tuple[Calculation, int, int, int], Outcome] = {}
 
     def __call__(self, calculation: Calculation, molecules: Sequence[Molecule]) -> list[Outcome]:
+        if override := self.overrides.get(calculation):
+            calculation = replace(calculation, options={**calculation.options, **override})
         if calculation.task != "relax" and all(len(molecule.numbers) == 1 for molecule in molecules):
             return [self._atom(calculation, atom) for atom in molecules]
         return self._run(calculation, molecules)

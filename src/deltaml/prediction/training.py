@@ -14,6 +14,7 @@ from deltaml.inputs import inputs_key
 from deltaml.pipeline import Pipeline
 from deltaml.prediction.runs import releases
 from deltaml.prediction.trained import Trained, train
+from deltaml.prediction.versions import CORRECTIONS
 from deltaml.study.fields import nearest
 from deltaml.study.loading import load_study
 from deltaml.study.schema import Study
@@ -71,7 +72,7 @@ def _probes(pipeline: Pipeline, trained: Trained) -> dict[str, Any]:
     indices = [pipeline.levels.molecules.index(trained.molecules[place]) for place in places]
     runs = pipeline.electronic(trained.study.features)
     energies = {program: [float(found[index]["value"]) for index in indices] for program, found in runs.items()}
-    return {"places": places, "energies": energies}
+    return {"places": places, "energies": energies, "corrections": list(CORRECTIONS)}
 
 
 def errors(misses: np.ndarray) -> dict[str, Any]:

@@ -26,7 +26,10 @@ class Failure(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """A calculator. Raise `revision` with any edit that changes its results: they are cached under it."""
+    """A calculator. Its results are cached under a revision, to be raised with any edit that changes them.
+
+    An edit that changes one task alone raises its entry in `task_revisions`, so that other stored results stay valid.
+    """
 
     module: str
     package: str
@@ -37,6 +40,7 @@ class Program:
     fast: bool = False  # whether it relaxes, and gives electronic features
     memory: float = 90e6  # bytes of one process
     revision: int = 1
+    task_revisions: Mapping[Task, int] = field(default_factory=dict)  # added to `revision`
 
     @property
     def name(self) -> str:
@@ -49,7 +53,15 @@ def _pyscf(seconds: float, memory: float = 2e9) -> Program:
     return Program(module, "pyscf", "total", seconds, 7 * 86400, options, memory=memory, revision=2)
 
 
-_MOPAC = Program("deltaml.levels.calculators.mopac", "mopactools", "formation", 0.004, fast=True, revision=2)
+_MOPAC = Program(
+    "deltaml.levels.calculators.mopac",
+    "mopactools",
+    "formation",
+    0.004,
+    fast=True,
+    revision=2,
+    task_revisions={"relax": 1},
+)
 _FUNCTIONAL = _pyscf(20)
 _GRID = {"xc": "lda", "spacing": 0.08, "margin": 4.0}
 
@@ -100,6 +112,11 @@ class Calculation:
         return self.program.seconds * (_RELAXATION_STEPS if self.task == "relax" else 1)
 
     @property
+    def revision(self) -> int:
+        """The revision under which the results are cached."""
+        return self.program.revision + self.program.task_revisions.get(self.task, 0)
+
+    @property
     def settings(self) -> dict[str, object]:
         """All that a result depends on, besides the molecule."""
         program = self.program
@@ -109,7 +126,7 @@ class Calculation:
             "task": self.task,
             **self.options,
             "program": release,
-            "revision": program.revision,
+            "revision": self.revision,
         }
 
     @property

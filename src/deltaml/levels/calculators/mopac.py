@@ -15,6 +15,9 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.units import ENERGY
 
 _NEON, _LANTHANUM, _LUTETIUM = 10, 57, 71
+_GRADIENT_NORM = 1.0  # kcal/mol/Å: MOPAC's own criterion
+_GRADIENT_PER_ATOM = 0.5  # kcal/mol/Å, root mean square: enough where no restart reaches that norm
+_RESTARTS = 5
 
 
 def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
@@ -25,8 +28,8 @@ def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
         return {"value": np.array(_gap(molecule, calculation.method))}
     found, state = _ground_state(molecule, calculation.method)
     if calculation.task == "relax":
-        found = _solve(molecule, calculation.method, molecule.positions, state, relax=True)
-        return {"positions": found.coord_update.reshape(-1, 3).copy()}
+        restart = calculation.options.get("restart", True)
+        return {"positions": _relaxed(molecule, calculation.method, state, restart=restart)}
     return {
         "value": np.array(found.heat),
         "charges": found.charge.astype(np.float32),
@@ -60,6 +63,24 @@ def _ground_state(molecule: Molecule, method: str) -> tuple[api.MopacProperties,
             if again.heat < found.heat - 0.01:
                 return again, state
     return found, api.MopacState()
+
+
+def _relaxed(molecule: Molecule, method: str, state: api.MopacState, *, restart: bool) -> np.ndarray:
+    """The positions at a minimum.
+
+    MOPAC's L-BFGS also stops, with no error, when its line search fails or 60 steps bring no lower energy. A restart
+    from that point discards the faulty estimate of the Hessian.
+    """
+    positions = molecule.positions
+    for _ in range(1 + _RESTARTS):
+        found = _solve(molecule, method, positions, state, relax=True)
+        positions = found.coord_update.reshape(-1, 3).copy()
+        gradient_norm = np.linalg.norm(found.coord_deriv)
+        if gradient_norm <= _GRADIENT_NORM or not restart:
+            return positions
+    if gradient_norm > _GRADIENT_PER_ATOM * np.sqrt(len(positions)):
+        raise Failure(f"the forces did not converge: the gradient norm stays at {gradient_norm:.1f} kcal/mol/Å")
+    return positions
 
 
 def _solve(

@@ -1,0 +1,56 @@
+"""Models that were trained before a calculator was corrected."""
+
+import pytest
+from faults import at_every_start
+from support import _qm9_head, g2, write_study, write_xyz
+
+from deltaml import hdf
+
+UNCORRECTED = """
+import sys
+from dataclasses import replace
+
+if "serve" in sys.orig_argv[-1]:
+    from deltaml.levels.calculators import {module} as module
+
+    def run(molecule, calculation, corrected=module.run):
+        return corrected(molecule, replace(calculation, options=calculation.options | {options}))
+
+    module.run = run
+"""
+
+
+def earlier_model(folder, deltaml_in, molecules, baseline, module, options, **keys):
+    """The record of a model whose calculator ran with `options`, and its predictions for the training molecules."""
+    levels = {"low": baseline, "high": {"column": "high"}}
+    write_study(folder, 2, levels=levels, baselines=["low"], models=["paper"], **keys)
+    write_xyz(folder / "molecules.xyz", molecules, lambda m: f"id={m.id} high={-75 * len(m.numbers)}")
+    with pytest.MonkeyPatch.context() as patch:
+        at_every_start(UNCORRECTED.format(module=module, options=options), folder, patch)
+        deltaml_in(folder, "train", "study.yaml", "-o", "m.h5")
+        predicted = deltaml_in(folder, "predict", "m.h5", "molecules.xyz", "-o", "then.csv")["predicted"]
+    record = hdf.read(folder / "m.h5")
+    del record["notes.probes"]["corrections"]
+    return record, predicted
+
+
+def test_a_stalled_probe_does_not_refuse_a_model_but_another_program_does(tmp_path, deltaml_in, capsys):
+    molecules = [_qm9_head()[index] for index in range(120, 130)]
+    assert "dsgdb9nsd_000130" in [molecule.id for molecule in molecules]  # which stalls 0.5 kcal/mol up
+    options = {"restart": False}
+    record, _ = earlier_model(tmp_path, deltaml_in, molecules, {"compute": "pm7"}, "mopac", options, geometry="pm7")
+    record["notes.probes"]["places"] = list(range(len(molecules)))
+    write_xyz(tmp_path / "one.xyz", [g2("CH3CH2OH")])
+    arguments = "predict", "m.h5", "one.xyz", "-o", "out.csv"
+
+    hdf.write(tmp_path / "m.h5", record)
+    assert deltaml_in(tmp_path, *arguments)["status"][0] == "ok"
+
+    record["notes.calculators"] = {"pm7": "mopactools 0.0, revision 2"}
+    hdf.write(tmp_path / "m.h5", record)
+    deltaml_in(tmp_path, *arguments)
+    assert "keep their values" in capsys.readouterr().err
+
+    hdf.write(tmp_path / "m.h5", record | {"task.train.baselines": record["task.train.baselines"] + 0.1})
+    with pytest.raises(SystemExit, match=r"moved by up to 0\.1 "):
+        deltaml_in(tmp_path, *arguments)
