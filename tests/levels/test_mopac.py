@@ -1,11 +1,14 @@
+import ctypes
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from mopactools import api
+from ase.data import chemical_symbols
+from mopactools import api, binding
 from support import _qm9_head, g2
 
 from deltaml.levels.calculators import Calculation, Failure, mopac
+from deltaml.molecules.molecule import Molecule
 
 RELAX = Calculation("pm7", "relax")
 
@@ -41,3 +44,19 @@ def test_a_search_that_keeps_stalling_gives_no_positions(monkeypatch):
     monkeypatch.setattr(mopac, "_solve", stalling)
     with pytest.raises(Failure, match=r"gradient norm stays at 12\.0"):
         mopac.run(g2("H2O"), RELAX)
+
+
+@pytest.mark.parametrize("method", mopac.ELEMENTS)
+def test_a_models_elements_are_those_with_orbitals_in_mopacs_tables(method):
+    mopac.run(g2("H2"), Calculation(method))  # loads the model's parameters
+    tables = [(ctypes.c_double * 83).in_dll(binding.libmopac, f"parameters_c_mp_{name}_") for name in ("uss", "zs")]
+    fitted = {chemical_symbols[index + 1] for index in np.flatnonzero(np.all(tables, axis=0))}
+    if method == "rm1":
+        fitted -= set(chemical_symbols[57:72])
+    assert mopac.ELEMENTS[method] == fitted
+
+
+def test_pm6_org_gives_copper_no_number():
+    chloride = Molecule("CuCl", np.array([29, 17]), np.array([[0, 0, 0], [0, 0, 2.05]]))
+    with pytest.raises(Failure, match="no parameters for Cu"):
+        mopac.run(chloride, Calculation("pm6-org"))

@@ -6,15 +6,35 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from ase.data import chemical_symbols
+from ase.data import atomic_numbers, chemical_symbols
 from mopactools import api
 
 from deltaml.levels.calculators import Calculation, Failure
-from deltaml.levels.kinds import ATOM_HEATS
 from deltaml.molecules.molecule import Molecule
 from deltaml.units import ENERGY
 
-_NEON, _LANTHANUM, _LUTETIUM = 10, 57, 71
+
+def _elements(spans: str) -> frozenset[str]:
+    """The symbols in a list such as `H C-F`."""
+    symbols = []
+    for span in spans.split():
+        ends = [atomic_numbers[symbol] for symbol in span.split("-")]
+        symbols += chemical_symbols[ends[0] : ends[-1] + 1]
+    return frozenset(symbols)
+
+
+ELEMENTS = {
+    **dict.fromkeys(("pm7", "pm6", "pm6-d3h4"), _elements("H-La Lu-Bi")),
+    "pm6-org": _elements("H C-F Na Mg P-Cl K Ca Fe Co Zn Se Br I"),
+    "am1": _elements("H-Ca Zn-Sr Mo In-Ba Hg-Bi"),
+    "rm1": _elements("H C-F P-Cl Br I"),
+}
+"""The elements that each model has orbitals for. For some others MOPAC gives a number, with no error.
+
+RM1's lanthanides are left out: they are fitted to the geometries of trivalent complexes, with f electrons in the core.
+"""
+
+_NEON = 10
 _GRADIENT_NORM = 1.0  # kcal/mol/Å: MOPAC's own criterion
 _GRADIENT_PER_ATOM = 0.5  # kcal/mol/Å, root mean square: enough where no restart reaches that norm
 _RESTARTS = 5
@@ -22,8 +42,9 @@ _RESTARTS = 5
 
 def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
     """One SCF or relaxation, unrestricted for open shells."""
-    if not _has_parameters(molecule.numbers, calculation.method):
-        raise Failure("no parameters for one of its elements")
+    symbols = {chemical_symbols[number] for number in molecule.numbers}
+    if unfitted := sorted(symbols - ELEMENTS[calculation.method]):
+        raise Failure(f"no parameters for {', '.join(unfitted)}")
     if calculation.task == "gap":
         return {"value": np.array(_gap(molecule, calculation.method))}
     found, state = _ground_state(molecule, calculation.method)
@@ -35,16 +56,6 @@ def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
         "charges": found.charge.astype(np.float32),
         "bond_orders": found.bond_order.toarray().astype(np.float32),
     }
-
-
-def _has_parameters(numbers: np.ndarray, method: str) -> bool:
-    """MOPAC reports other missing elements itself, but gives a number for those that it takes as pseudo-atoms.
-
-    They are the elements past bismuth, and the lanthanides but for La and Lu in PM6 and PM7.
-    """
-    lanthanides = numbers[(numbers >= _LANTHANUM) & (numbers <= _LUTETIUM)]
-    fitted = (_LANTHANUM, _LUTETIUM) if method.startswith("pm") else ()
-    return bool(np.isfinite(ATOM_HEATS[numbers]).all() and np.isin(lanthanides, fitted).all())
 
 
 def _ground_state(molecule: Molecule, method: str) -> tuple[api.MopacProperties, api.MopacState]:
