@@ -2,7 +2,7 @@
 name: table1-pbe
 molecules: {dataset: c7h10o2, sample: 6}  # without a network, add `source: <the archive>`
 levels:
-  pbe: {compute: pbe, basis: "6-31G(2df,p)", density_fit: true}
+  pbe: {compute: pbe, basis: "6-31G(2df,p)-Gaussian", density_fit: true}
 targets: [g4mp2_u0, g4mp2_h]
 baselines: [pbe]
 sizes: []

@@ -195,3 +195,9 @@ def test_a_killed_worker_leaves_no_scratch_files(tmp_path, monkeypatch):
     at_every_start(FAULTY_CALCULATOR.format(faults=faults), tmp_path, monkeypatch)
     assert "crashed" in calculate(Cache(tmp_path), Calculation("pm7"), [g2("CH4")])[0].failure
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize(("number", "covered"), [(57, True), (58, False), (70, False), (86, True), (87, False)])
+def test_gfn2_covers_the_elements_up_to_radon_without_an_open_f_shell(tmp_path, number, covered):
+    chloride = Molecule("MCl", np.array([number, 17]), np.array([[0, 0, 0], [0, 0, 2.6]]), 0, (number + 1) % 2 + 1)
+    assert bool(calculate(Cache(tmp_path), Calculation("gfn2"), [chloride])[0].arrays) == covered

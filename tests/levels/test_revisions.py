@@ -1,9 +1,16 @@
 """Stored results are computed again only where they were wrong."""
 
+import numpy as np
 import pytest
+from support import g2
 
-from deltaml.levels import calculators
+from deltaml.cache import Cache
+from deltaml.levels import calculators, store
 from deltaml.levels.calculators import Calculation, program_of
+from deltaml.levels.workers import Outcome
+from deltaml.molecules.molecule import Molecule
+
+COPPER_CHLORIDE = Molecule("CuCl", np.array([29, 17]), np.array([[0, 0, 0], [0, 0, 2.05]]))
 
 
 def calculation(method, task="energy", **options):
@@ -23,6 +30,7 @@ def calculation(method, task="energy", **options):
         (calculation("b3lyp", basis="6-31g(2df,p)"), "b3lyp-energy-23fc555c8900", True),
         (calculation("pbe", basis="sto-3g", dispersion="d4"), "pbe-energy-d25fdd4d0d9d", True),
         (calculation("wb97x", basis="sto-3g"), "wb97x-energy-1910e4f87c80", True),
+        (calculation("wb97x", basis="sto-3g", dispersion="d4"), "wb97x-energy-47e3de546944", False),
         (calculation("realspace"), "realspace-energy-a34d4280a20a", True),
     ],
 )
@@ -30,3 +38,21 @@ def test_valid_results_keep_their_folder(monkeypatch, step, earlier_folder, kept
     """The names are those that commit 00f9c5d gives with programs of version 1.0."""
     monkeypatch.setattr(calculators, "_release", lambda package: "1.0")
     assert (step.name == earlier_folder) == kept
+
+
+@pytest.mark.parametrize(
+    ("step", "molecule", "kept"),
+    [
+        (calculation("hf", basis="sto-3g"), g2("H2"), True),
+        (calculation("hf", basis="sto-3g"), g2("H", multiplicity=2), False),
+        (calculation("gfn2"), g2("H", multiplicity=2), True),
+        (calculation("pm6-org"), g2("H2"), True),
+        (calculation("pm6-org"), COPPER_CHLORIDE, False),
+        (calculation("pm6"), COPPER_CHLORIDE, True),
+    ],
+)
+def test_only_the_affected_molecules_of_a_folder_are_computed_again(tmp_path, step, molecule, kept):
+    cache = Cache(tmp_path)
+    earlier = {store._key(molecule, revision=0): Outcome({"value": np.array(123.0)})}
+    store._save(cache, tmp_path / "levels" / step.name, step, earlier)
+    assert (store.calculate(cache, step, [molecule])[0].arrays.get("value") == 123) == kept

@@ -1,10 +1,12 @@
 """Models that were trained before a calculator was corrected."""
 
+import numpy as np
 import pytest
 from faults import at_every_start
 from support import _qm9_head, g2, write_study, write_xyz
 
 from deltaml import hdf
+from deltaml.molecules.molecule import Molecule
 
 UNCORRECTED = """
 import sys
@@ -24,7 +26,7 @@ def earlier_model(folder, deltaml_in, molecules, baseline, module, options, **ke
     """The record of a model whose calculator ran with `options`, and its predictions for the training molecules."""
     levels = {"low": baseline, "high": {"column": "high"}}
     write_study(folder, 2, levels=levels, baselines=["low"], models=["paper"], **keys)
-    write_xyz(folder / "molecules.xyz", molecules, lambda m: f"id={m.id} high={-75 * len(m.numbers)}")
+    write_xyz(folder / "molecules.xyz", molecules, lambda m: f"id={m.id} high={-75 * np.ptp(m.positions)}")
     with pytest.MonkeyPatch.context() as patch:
         at_every_start(UNCORRECTED.format(module=module, options=options), folder, patch)
         deltaml_in(folder, "train", "study.yaml", "-o", "m.h5")
@@ -54,3 +56,23 @@ def test_a_stalled_probe_does_not_refuse_a_model_but_another_program_does(tmp_pa
     hdf.write(tmp_path / "m.h5", record | {"task.train.baselines": record["task.train.baselines"] + 0.1})
     with pytest.raises(SystemExit, match=r"moved by up to 0\.1 "):
         deltaml_in(tmp_path, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "length", "baseline", "options"),
+    [
+        ([26, 8], 1.6, {"compute": "hf"}, {"stabilise": False}),
+        ([1, 1], 0.7, {"compute": "wb97x", "dispersion": "d4"}, {"dispersion": "d4:wb97x"}),
+    ],
+)
+def test_a_model_keeps_the_offsets_that_it_has_learnt(tmp_path, deltaml_in, numbers, length, baseline, options):
+    """Iron's first SCF solution is 177 kcal/mol too high here, and the D4 parameters move H2 by 0.1."""
+    lengths = length + 0.02 * np.arange(10)
+    molecules = [Molecule(f"m{r:.2f}", np.array(numbers), np.array([[0, 0, 0], [0, 0, r]])) for r in lengths]
+    baseline = baseline | {"basis": "sto-3g"}
+    keys = {"validation": {"group": "geometry"}}
+    record, then = earlier_model(tmp_path, deltaml_in, molecules, baseline, "abinitio", options, **keys)
+    hdf.write(tmp_path / "m.h5", record)
+    write_xyz(tmp_path / "one.xyz", molecules[:1])
+    now = deltaml_in(tmp_path, "predict", "m.h5", "one.xyz", "-o", "now.csv")["predicted"]
+    assert now[0] == pytest.approx(then[0], abs=1e-3)

@@ -29,7 +29,7 @@ _SHARD_SECONDS = 15
 def calculate(cache: Cache, calculation: Calculation, molecules: Sequence[Molecule]) -> list[Outcome]:
     """An outcome for each molecule, computing only those that the cache lacks."""
     folder = cache.root / "levels" / calculation.name
-    keys = [_key(molecule) for molecule in molecules]
+    keys = [_key(molecule, calculation.revision_for(molecule)) for molecule in molecules]
     known = _stored(cache, folder, set(keys), calculation.limit)
     missing = {key: molecule for key, molecule in zip(keys, molecules, strict=True) if key not in known}
     if missing:
@@ -37,9 +37,12 @@ def calculate(cache: Cache, calculation: Calculation, molecules: Sequence[Molecu
     return [known[key] for key in keys]
 
 
-def _key(molecule: Molecule) -> str:
+def _key(molecule: Molecule, revision: int) -> str:
     header = np.array([molecule.charge, molecule.multiplicity, *molecule.numbers.tolist()], dtype="<i8")
-    return hashlib.sha256(header.tobytes() + (molecule.positions + 0.0).astype("<f8").tobytes()).hexdigest()[:32]
+    content = header.tobytes() + (molecule.positions + 0.0).astype("<f8").tobytes()
+    if revision:
+        content += f"revision {revision}".encode()
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def _stored(cache: Cache, folder: Path, wanted: set[str], timeout: float) -> dict[str, Outcome]:

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from importlib.util import find_spec
 
-from deltaml.levels.calculators import Calculation, relaxation
+from deltaml.levels.calculators import Calculation, absence, relaxation
 from deltaml.levels.workers import Outcome, Workers
 from deltaml.molecules.molecule import Molecule
 from deltaml.study.schema import Pair, Study
@@ -24,20 +23,14 @@ def steps(study: Study, pair: Pair) -> list[Calculation]:
     return list(dict.fromkeys(filter(None, [*relaxations, *points])))
 
 
-def absence(calculation: Calculation) -> str:
-    """Why the calculation cannot run here, or nothing."""
-    package = calculation.program.package
-    return "" if find_spec(package) else f"{calculation.method} needs an extra: pip install {package}"
-
-
 def release(calculation: Calculation) -> str:
-    """The version and revision of a calculation's program."""
+    """The version and revision of a calculation's program. A program that cannot run here is refused."""
     return f"{calculation.settings['program']}, revision {calculation.program.revision}"
 
 
 def releases(study: Study, pair: Pair) -> dict[str, str]:
     """The version and revision of each method's program, where it is installed."""
-    return {step.method: release(step) for step in steps(study, pair) if not absence(step)}
+    return {step.method: release(step) for step in steps(study, pair) if not absence(step.method)}
 
 
 class Runs(ExitStack):
@@ -65,7 +58,7 @@ class Runs(ExitStack):
 
     def _run(self, calculation: Calculation, molecules: Sequence[Molecule]) -> list[Outcome]:
         if calculation not in self._workers:
-            if reason := absence(calculation):
+            if reason := absence(calculation.method):
                 return [Outcome(failure=reason)] * len(molecules)
             self._workers[calculation] = self.enter_context(Workers(calculation, granted()))
         found = dict(self._workers[calculation].run(molecules))

@@ -6,12 +6,12 @@ from typing import Protocol
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.levels.calculators import Calculation
+from deltaml.levels.calculators import Calculation, dispersion_of
 from deltaml.molecules.molecule import Molecule
-from deltaml.prediction.runs import absence, release
+from deltaml.prediction.runs import release
 from deltaml.prediction.trained import Trained
 
-CORRECTIONS = ("restarted_relaxations",)
+CORRECTIONS = ("restarted_relaxations", "stable_atoms", "wb97x_d4")
 """Corrections to some results of a program, which leave its revision as it is. A model lists those that it has."""
 
 _MOST_DRIFT = 0.02  # kcal/mol
@@ -30,20 +30,24 @@ def as_trained(
 ) -> dict[Calculation, dict[str, object]]:
     """The options with which each calculation gives what it gave in training.
 
-    A stalled relaxation is repeated only when `probing`: a model gains nothing from a new molecule's stalling.
+    A model has learnt the offset of its free atoms and of its dispersion term, so it must go on with both. Stalling
+    is no such offset, and is repeated only when `probing`.
     """
     missing = set(CORRECTIONS) - set(trained.notes.get("probes", {}).get("corrections", ()))
     overrides: dict[Calculation, dict[str, object]] = {step: {} for step in needed}
     for step, options in overrides.items():
         if "restarted_relaxations" in missing and probing and step.program.name == "mopac" and step.task == "relax":
             options["restart"] = False
+        if "stable_atoms" in missing and step.program.name == "abinitio":
+            options["stabilise"] = False
+        dispersion = step.options.get("dispersion")
+        if "wb97x_d4" in missing and dispersion_of(step.method, step.options) != dispersion:
+            options["dispersion"] = f"{dispersion}:wb97x"
     return overrides
 
 
 def change(trained: Trained, needed: Sequence[Calculation]) -> str:
     """Which programs have another version than in training, in words, or nothing. A missing one is refused."""
-    for reason in filter(None, map(absence, needed)):
-        raise Refusal(reason)
     then = trained.notes["calculators"]
     now = {step.method: release(step) for step in needed}
     changed = [method for method in now if then.get(method) != now[method]]

@@ -1,13 +1,12 @@
 """A level as the study file declares it."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self, get_args
 
 from ase.data import chemical_symbols
 from pydantic import AfterValidator, StringConstraints, ValidationInfo, model_validator
 
-from deltaml.levels.calculators import METHODS, program_of
+from deltaml.levels.calculators import METHODS, absence, program_of
 from deltaml.levels.kinds import Kind, reachable
 from deltaml.study.fields import Geometry, Located, Section, Unit, nearest, one_of
 
@@ -79,11 +78,10 @@ class Level(Source):
         if "basis" in program.options and not self.basis:
             typo = "" if method in METHODS else f", if it is a functional. {nearest(method, METHODS)}"
             return [f"`{method}` needs a `basis`{typo}"]
-        if not find_spec(program.package):
-            return [f"{method} needs an extra: pip install {program.package}"]
+        if not program.options or absence(method):  # a missing program is refused where it is needed
+            return []
         try:
-            if program.options:
-                import_module(program.module).check(method, self.options())
+            import_module(program.module).check(method, self.options())
         except ValueError as error:
             return [str(error)]
         return []

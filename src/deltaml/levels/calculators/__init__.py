@@ -8,12 +8,15 @@ A calculator is a module with `run(molecule, calculation)`, which returns named 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import import_module
 from importlib.metadata import version
 from typing import Any, Literal
 
 import numpy as np
 
 from deltaml.cache import digest
+from deltaml.errors import Refusal
+from deltaml.molecules.molecule import Molecule
 
 Task = Literal["energy", "gap", "relax"]
 Electronic = Mapping[str, Sequence[Mapping[str, np.ndarray]]]
@@ -74,7 +77,36 @@ METHODS = {
 }
 
 _RELAXATION_STEPS = 25
+_COPPER = 29
+_CONDA_PACKAGES = {"tblite": "tblite-python"}
 _release = cache(version)
+
+
+def absence(method: str) -> str:
+    """Why a method's program cannot run here, with the cure, or nothing."""
+    program = program_of(method)
+    package = program.package
+    try:
+        import_module(package)
+        import_module(program.module)
+        _release(package)
+    except Exception as error:  # a binding whose library is missing or too old can raise anything
+        if isinstance(error, ModuleNotFoundError) and error.name == package:
+            return f"{method} needs {package}, which is not installed: pip install {package}"
+        cause = " ".join(str(error).split()).rstrip(".")
+        return (
+            f"{method} needs {package}, which does not load ({cause}). Install it again: pip install "
+            f"--force-reinstall {package}, or conda install -c conda-forge {_CONDA_PACKAGES.get(package, package)}"
+        )
+    return ""
+
+
+def dispersion_of(method: str, options: Mapping[str, Any]) -> str | None:
+    """A level's `dispersion` as PySCF must be given it. To D4, `wb97x` means ωB97X-V without its VV10."""
+    dispersion = options.get("dispersion")
+    if method == "wb97x" and dispersion in ("d4", "d4atm", "d42b"):
+        return f"{dispersion}:wb97x-2008"
+    return dispersion
 
 
 def program_of(method: str) -> Program:
@@ -114,11 +146,21 @@ class Calculation:
     @property
     def revision(self) -> int:
         """The revision under which the results are cached."""
-        return self.program.revision + self.program.task_revisions.get(self.task, 0)
+        own_parameters = dispersion_of(self.method, self.options) != self.options.get("dispersion")
+        revised_dispersion = own_parameters and self.task == "energy"
+        return self.program.revision + self.program.task_revisions.get(self.task, 0) + int(revised_dispersion)
+
+    def revision_for(self, molecule: Molecule) -> int:
+        """A molecule's own revision, which is 0 unless an edit changed the results of such molecules alone."""
+        free_atom = self.program.name == "abinitio" and len(molecule.numbers) == 1
+        unfitted_copper = self.method == "pm6-org" and _COPPER in molecule.numbers
+        return int(free_atom or unfitted_copper)
 
     @property
     def settings(self) -> dict[str, object]:
-        """All that a result depends on, besides the molecule."""
+        """All that a result depends on, besides the molecule. A program that cannot run here is refused."""
+        if reason := absence(self.method):
+            raise Refusal(reason)
         program = self.program
         release = f"{program.package} {_release(program.package)}"
         return {

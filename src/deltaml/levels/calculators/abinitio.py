@@ -12,7 +12,9 @@ from pyscf import cc, dft, gto, mp, scf
 from pyscf.data.elements import chemcore
 from scipy.linalg import eigvalsh
 
-from deltaml.levels.calculators import Calculation, Failure, program_of
+from deltaml.levels.calculators import Calculation, Failure, dispersion_of, program_of, qm9_basis
+from deltaml.levels.calculators.dispersion import check_pairing
+from deltaml.levels.calculators.stability import lowest_solution
 from deltaml.molecules.molecule import Molecule
 from deltaml.units import HARTREE
 
@@ -39,7 +41,10 @@ def check(method: str, options: dict[str, Any]) -> None:
         raise ValueError("`frozen_core` is for mp2, ccsd and ccsd(t)")
     if method == "lda":
         raise ValueError("`lda` is exchange alone in PySCF. Write `svwn` for the usual LDA, or `slater`")
-    if not any(_has_basis(options["basis"], symbol) for symbol in chemical_symbols[1:87]):
+    if options["basis"] == qm9_basis.NAME:
+        if options["cartesian"]:
+            raise ValueError(f"`{qm9_basis.NAME}` has Cartesian d and spherical f functions: remove `cartesian`")
+    elif not any(_has_basis(options["basis"], symbol) for symbol in chemical_symbols[1:87]):
         raise ValueError(f"PySCF has no basis `{options['basis']}`")
     try:
         field = _mean_field(hydrogen, method, options | {"basis": "sto-3g"})
@@ -51,10 +56,12 @@ def check(method: str, options: dict[str, Any]) -> None:
         if field.do_disp():
             import_module("pyscf.dispersion")
             field.get_dispersion()
-    except ImportError:
+    except (ImportError, OSError):
         raise ValueError("dispersion needs an extra: pip install pyscf-dispersion") from None
     except (RuntimeError, ValueError, NotImplementedError) as error:
         raise ValueError(f"no dispersion correction for {method}: {error}") from None
+    if method not in ("hf", *_CORRELATED):
+        check_pairing(field)
 
 
 def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
@@ -64,6 +71,8 @@ def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
         field = _mean_field(molecule, method, options).run()
         if not field.converged:
             field = field.newton().run(field.mo_coeff, field.mo_occ).undo_soscf()
+        if len(molecule.numbers) == 1 and options.get("stabilise", True):
+            field = lowest_solution(field)
         if not field.converged:
             raise Failure("the SCF did not converge")
         if calculation.task == "gap":
@@ -111,10 +120,15 @@ def _holds_core(basis: str, symbol: str) -> bool:
 
 def _mean_field(molecule: Molecule, method: str, options: dict[str, Any]) -> Any:
     symbols = [chemical_symbols[number] for number in molecule.numbers]
-    potentials = {symbol: found for symbol in set(symbols) if (found := _potential(options["basis"], symbol))}
+    basis = options["basis"]
+    if basis == qm9_basis.NAME:
+        basis = {symbol: qm9_basis.shells(symbol) for symbol in set(symbols)}
+        potentials = {}
+    else:
+        potentials = {symbol: found for symbol in set(symbols) if (found := _potential(basis, symbol))}
     system = gto.M(
         atom=list(zip(symbols, molecule.positions.tolist(), strict=True)),
-        basis=options["basis"],
+        basis=basis,
         ecp=potentials,
         cart=options["cartesian"],
         charge=molecule.charge,
@@ -124,7 +138,7 @@ def _mean_field(molecule: Molecule, method: str, options: dict[str, Any]) -> Any
     )
     field = scf.HF(system) if method in ("hf", *_CORRELATED) else dft.KS(system, xc=method)
     field = field.density_fit("def2-universal-jkfit") if options["density_fit"] else field
-    return field.set(disp=options["dispersion"], max_cycle=100, chkfile=None)
+    return field.set(disp=dispersion_of(method, options), max_cycle=100, chkfile=None)
 
 
 def _gap(field: Any) -> float:
