@@ -17,6 +17,7 @@ from deltaml.molecules import sources
 from deltaml.molecules.datasets import DATASETS
 from deltaml.molecules.declarations import alternatives
 from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.outputs.conditions import check_conditions
 from deltaml.molecules.packing import flatten, pack
 from deltaml.molecules.reading import read_frames
 from deltaml.molecules.sampling import sample
@@ -53,7 +54,7 @@ def inputs_key(study: Study, contents: dict[str, str] | None = None) -> str:
     given = {name: level.model_dump() for name, level in study.declared.items() if not level.compute}
     grouping = isinstance(study.validation.group, Source) and study.validation.group.model_dump()
     classes = study.explore and study.explore.classes and study.explore.classes.model_dump()
-    code = code_version("inputs.py", "text.py", "units.py", "molecules/*.py", "levels/*.py", "study/*.py")
+    code = code_version("inputs.py", "text.py", "units.py", "molecules/**/*.py", "levels/*.py", "study/*.py")
     seed = section.sample and study.validation.seed
     return digest(contents, section.model_dump(), given, grouping, classes, seed, code)
 
@@ -193,6 +194,7 @@ def _stored(molecules: Sequence[Molecule], name: str, key: str) -> Column:
         raise Refusal(
             f"{key}: no molecule has a value named `{name}` ({molecules[0].origin}). {nearest(name, present)}"
         )
+    check_conditions(molecules, name)
     cells = [molecule.info.get(name.lower(), "") for molecule in molecules]
     for molecule, cell in zip(molecules, cells, strict=True):
         if cell.startswith(CLASH):

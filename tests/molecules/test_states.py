@@ -13,10 +13,18 @@ from deltaml import Refusal, read_molecules
 from deltaml.molecules.smiles_charge import smiles_charge
 from deltaml.molecules.states import settle
 from deltaml.prediction.atoms import as_molecules
+from deltaml.prediction.states import States
+from deltaml.study.schema import Molecules
 
 
 def state(molecule):
     return molecule.charge, molecule.multiplicity
+
+
+def from_python(structures):
+    """The structures as a model takes them whose study said nothing of their state."""
+    states = States(Molecules(path="training.xyz"), None, {})
+    return [states.settled(item) for item in as_molecules(structures)]
 
 
 @pytest.fixture
@@ -94,12 +102,12 @@ def test_a_charge_given_later_decides_what_spin_means(read):
 def test_a_state_in_doubt_is_marked_and_refused_with_its_cure(read, name, comment, cure):
     (molecule,) = read(name, comment)
     assert molecule.guessed_state == state(molecule)
-    assert cure in as_molecules([molecule])[0].reason
+    assert cure in from_python([molecule])[0].reason
     with pytest.raises(Refusal, match=cure):
         settle(molecule)
-    assert state(as_molecules(read(name, comment, charge=0))[0]) == state(molecule)
+    assert state(from_python(read(name, comment, charge=0))[0]) == state(molecule)
     molecule.charge, molecule.multiplicity = 2, molecule.multiplicity
-    assert as_molecules([molecule])[0].charge == 2
+    assert from_python([molecule])[0].charge == 2
 
 
 def water(charges=(0, 0, 0), moments=(0, 0, 0), **info):
@@ -137,7 +145,7 @@ def computed_cation():
 )
 def test_atoms_and_the_file_that_ase_writes_agree(tmp_path, atoms, expected):
     ase.io.write(tmp_path / "a.xyz", atoms)
-    (direct,) = as_molecules([atoms])
+    (direct,) = from_python([atoms])
     if isinstance(expected, str):
         assert expected in direct.reason
         with pytest.raises(Refusal, match=expected):
@@ -148,10 +156,10 @@ def test_atoms_and_the_file_that_ase_writes_agree(tmp_path, atoms, expected):
 
 def test_zeros_do_not_make_a_radical():
     atoms = g2_atoms("CH3")
-    assert state(as_molecules([atoms])[0]) == (0, 2)
+    assert state(from_python([atoms])[0]) == (0, 2)
     atoms.set_initial_magnetic_moments(np.zeros(4))
     atoms.set_initial_charges(np.zeros(4))
-    assert "odd number of electrons" in as_molecules([atoms])[0].reason
+    assert "odd number of electrons" in from_python([atoms])[0].reason
 
 
 PARTS = ["C", "C(=O)", "c1ccc(cc1)", "[NH2+]", "[N-]", "S(=O)(=O)", "C#C", "C(Cl)", "c2cc[n+](cc2)", "c3ccc(s3)"]

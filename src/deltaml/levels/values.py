@@ -12,9 +12,9 @@ from deltaml.levels.kinds import Kind, by_number, convert
 from deltaml.levels.plausibility import check_scale
 from deltaml.levels.relaxation import Relaxed, audit, refusal
 from deltaml.levels.workers import Outcome
+from deltaml.molecules.ground_states import atom_multiplicity
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Flat, unpack
-from deltaml.molecules.states import atom_multiplicity
 from deltaml.study.level import Level
 from deltaml.study.schema import Pair, Study
 from deltaml.units import ENERGY

@@ -1,15 +1,13 @@
 """Charge and spin: from what was declared, checked against the electron count."""
 
-import math
 import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from ase.data import ground_state_magnetic_moments
-
 from deltaml.errors import Refusal
 from deltaml.molecules.declarations import alternatives, meaning
+from deltaml.molecules.ground_states import atom_multiplicity
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Ids, Unit, read_frames
 from deltaml.text import number
@@ -41,12 +39,6 @@ def read_molecules(
     return molecules
 
 
-def atom_multiplicity(atomic_number: int) -> int:
-    """The multiplicity of a neutral atom's ground state."""
-    unpaired = ground_state_magnetic_moments[atomic_number]
-    return int(unpaired) + 1 if math.isfinite(unpaired) else atomic_number % 2 + 1
-
-
 def settle(molecule: Molecule) -> None:
     """Set charge and multiplicity from `info`. Undeclared, they are 0 and the lowest spin, or an atom's own.
 
@@ -58,7 +50,7 @@ def settle(molecule: Molecule) -> None:
         raise Refusal(f"{molecule.origin}: `{molecule.id}` has more than one charge: {molecule.info['charge']}")
     charge = charges[0] if charges else 0
     electrons = int(molecule.numbers.sum()) - charge
-    multiplicities = _declared(molecule, "multiplicity") or [_usual_multiplicity(molecule, electrons)]
+    multiplicities = _declared(molecule, "multiplicity") or [_usual_multiplicity(molecule, charge)]
     possible = sorted({each for each in multiplicities if 1 <= each <= electrons + 1 and (electrons + each) % 2})
     if not possible or abs(charge) > 100:
         raise Refusal(
@@ -80,9 +72,11 @@ def settle(molecule: Molecule) -> None:
         raise UnstatedState(molecule, doubt)
 
 
-def _usual_multiplicity(molecule: Molecule, electrons: int) -> int:
-    free_atom = len(molecule.numbers) == 1 and 0 < electrons < len(ground_state_magnetic_moments)
-    return atom_multiplicity(electrons) if free_atom else electrons % 2 + 1
+def _usual_multiplicity(molecule: Molecule, charge: int) -> int:
+    if len(molecule.numbers) == 1:
+        return atom_multiplicity(int(molecule.numbers[0]), charge)
+    electrons = int(molecule.numbers.sum()) - charge
+    return electrons % 2 + 1
 
 
 def _declared(molecule: Molecule, name: str) -> list[int]:

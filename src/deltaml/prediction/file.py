@@ -21,7 +21,7 @@ from deltaml.prediction.trained import Trained
 from deltaml.study.schema import Study
 
 FORMAT = "deltaml model"
-VERSION = 1
+VERSION = 2
 """Raise it with any change to what is stored, or to what a stored array means."""
 
 
@@ -71,7 +71,7 @@ def _checked(path: Path) -> Record:
         raise foreign from None
     if str(record.get("format")) != FORMAT or not isinstance(record.get("version"), int):
         raise foreign
-    if record["version"] != VERSION:
+    if not 1 <= record["version"] <= VERSION:
         remedy = "Upgrade deltaml" if record["version"] > VERSION else "Train the model again"
         raise Refusal(f"{path}: format version {record['version']}, but this deltaml reads {VERSION}. {remedy}")
     return record

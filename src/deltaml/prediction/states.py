@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import pairwise
 
 from deltaml.errors import Refusal
+from deltaml.molecules.declarations import alternatives
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
 from deltaml.molecules.states import settle
@@ -84,8 +86,10 @@ class States:
 
 
 def _agreed(name: str, molecule: Molecule, cells: list[Cell]) -> str:
-    first = cells[0]
-    for other in cells[1:]:
-        if other.text != first.text and number(other.text) != number(first.text):
-            raise Refusal(f"{other.place}: `{molecule.id}` has {name} {other.text}, but {first.text} at {first.place}")
-    return first.text
+    """The last cell's text. The first may be the molecule's own, which can leave a choice that the others settle."""
+    for earlier, later in pairwise(cells):
+        if later.text != earlier.text and number(later.text) not in alternatives(earlier.text):
+            raise Refusal(
+                f"{later.place}: `{molecule.id}` has {name} {later.text}, but {earlier.text} at {earlier.place}"
+            )
+    return cells[-1].text
