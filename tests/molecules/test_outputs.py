@@ -1,6 +1,7 @@
 import csv
 import lzma
 import math
+import re
 import shutil
 import sys
 
@@ -438,3 +439,92 @@ def test_pressure_matters_to_the_free_energy_alone(read):
     outputs.check_conditions(molecules, "h")
     with pytest.raises(Refusal, match=r"1 atm .* 24 atm"):
         outputs.check_conditions(molecules, "g")
+
+
+def test_dummy_atoms_of_a_z_matrix_are_left_out():
+    dummy = "      2         -1           0        1.000000    0.000000    0.000000\n"
+    text = gaussian().replace("Standard orientation", "Z-Matrix orientation")
+    frame = read_text(text.replace("      2          1 ", dummy + "      3          1 "))
+    assert frame.numbers.tolist() == [8, 1]
+    assert frame.positions[1].tolist() == [0, 0, 0.97]
+
+
+def other_program(cases, name):
+    lines = unpacked(cases / "other_programs" / f"{name}.out.xz").splitlines()
+    return "\n".join(line.rstrip() for line in lines) + "\n"
+
+
+def edited(text, pattern, replacement):
+    text, count = re.subn(pattern, replacement, text)
+    assert count
+    return text
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "replacement"),
+    [
+        pytest.param("psi4_water_ccsdt", r"\)\n+(-{74}\n)", r")\1", id="Psi4 input without a last line break"),
+        pytest.param("psi4_water_ccsdt", r"(molecule )", "# " + "-" * 74 + r"\n\1", id="Psi4 input with a rule"),
+        pytest.param("psi4_dvb_d3", r" +Blend: .*\n", "", id="Psi4 1.0"),
+        pytest.param("qchem_dvb_d3", r"User input:", "User input: 2 of 2", id="Q-Chem with numbered jobs"),
+        pytest.param("qchem_water_ccsdt", r"\$end\n+(-{60})", r"$end\1", id="Q-Chem input without a last line break"),
+    ],
+)
+def test_other_layouts_give_the_same_values(cases, name, pattern, replacement):
+    text = other_program(cases, name)
+    assert read_text(edited(text, pattern, replacement)).info == read_text(text).info
+
+
+def test_q_chem_without_its_input_is_not_taken_for_hartree_fock(cases):
+    text = edited(other_program(cases, "qchem_dvb_d3"), "User input:", "")
+    assert "$rem" in read_text(text).info["failed"]
+
+
+MOLPRO_OPTIMISATION = """
+ ITER.   ENERGY(OLD)    ENERGY(NEW)      DE          GRADMAX
+   1   -76.24083806   -76.24120000    -0.00036194  0.01000000
+   2   -76.24120000   -76.24130507    -0.00010507  0.00010000
+
+ END OF GEOMETRY OPTIMIZATION.
+
+ Current geometry (xyz format, in Angstrom)
+
+    3
+ {title}
+ O          0.0000000000        0.0000000000        0.0000000000
+ H          0.9660000000        0.0000000000        0.0000000000
+ H         -0.2000000000        0.9450000000        0.0000000000
+
+ PROGRAM * HESSIAN
+ FREQUENCIES * CALCULATION OF NORMAL MODES FOR CCSD(T)
+ Zero point energy:  0.02150000 [H]     4718.70 [1/CM]
+ Molpro calculation terminated
+"""
+
+
+@pytest.mark.parametrize(
+    "title", ["CCSD(T)/CC-PVDZ  ENERGY=-76.24130507", "CCSD(T)/O=CC-PVDZ,H=CC-PVDZ  ENERGY=-76.24"]
+)
+def test_molpro_optimisation_without_a_heading(cases, title):
+    """Version 2018 prints no `PROGRAM * OPT`, and a long title loses digits of the energy."""
+    frame = read_text(other_program(cases, "molpro_water_ccsdt") + MOLPRO_OPTIMISATION.format(title=title))
+    assert (frame.info["energy"], frame.info["u0"]) == ("-76.24130507", "-76.21980507")
+    assert frame.positions[1, 0] == 0.966
+    assert "scf" not in frame.info
+
+
+def test_nwchem_optimisation_with_numerical_gradients(cases):
+    """The last energy in the output is that of a displaced point."""
+    steps = "NWChem Geometry Optimization\nNWChem Numerical Gradients Module\n@    3     -75.01790000 -5.9D-07\n"
+    text = edited(other_program(cases, "nwchem_water_ccsdt"), r"(?= +CITATION)(?<=\n)", steps)
+    info = read_text(text).info
+    assert (info["method"], info["energy"]) == ("NWChem CCSD(T)/STO-3G", "-75.01790000")
+    assert not {"scf", "cc", "homo"} & set(info)
+
+
+def test_nwchem_shells_and_range_separation_are_compared(cases):
+    text = other_program(cases, "nwchem_dvb_d3")
+    block = "Range-Separation Parameters\n ---\n Alpha : 0.19\n Beta : 0.46\n Gamma : {}\n\n"
+    tuned = [edited(text, "(?=Grid Information)", block.format(gamma)) for gamma in (0.33, 0.25)]
+    spherical = edited(text, r"\(cartesian\)", "(spherical)")
+    assert len({read_text(each).method for each in (text, spherical, *tuned)}) == 4

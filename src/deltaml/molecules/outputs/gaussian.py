@@ -106,7 +106,10 @@ def _undisplaced(text: str) -> str:
 
 
 def _geometry(text: str) -> Geometry | None:
-    return through_cclib("Gaussian", last(_TABLE, text))
+    """Without symmetry, the last table may be that of a Z-matrix, whose dummy atoms have the atomic number -1."""
+    start = max(last_start(_TABLE, text), 0)
+    without_dummies = text[:start] + re.sub(r"\n +\d+ +-1 .*", "", text[start:])
+    return through_cclib("Gaussian", re.compile(_TABLE).search(without_dummies, start))
 
 
 def _state(text: str) -> State | None:

@@ -1,6 +1,7 @@
 """Molpro. It marks results with `!`, and ends with a table of the last energies."""
 
 import re
+from decimal import Decimal
 
 from deltaml.molecules.outputs.geometry import COORDINATES, Geometry, from_rows
 from deltaml.molecules.outputs.patterns import (
@@ -30,7 +31,9 @@ from deltaml.units import BOHR
 
 _BANNER = r"\*\*\*  PROGRAM SYSTEM MOLPRO  \*\*\*"
 _TABLE = r"(?i:ATOMIC COORDINATES)\n\n.*\n\n(?P<atoms>(?: +\d.*\n)++)\n"
-_OPTIMISED = r"Current geometry \(xyz format, in Angstrom\)\n\n +\d+\n.*\n(?P<atoms>(?: [A-Za-z].*\n)++)\n"
+_OPTIMISED = r"Current geometry \(xyz format, in Angstroe?m\)\n\n +\d+\n.*\n(?P<atoms>(?: [A-Za-z].*\n)++)\n"
+# The last step of an optimisation. The title of its structure has the energy too, but is cut off at 80 characters.
+_LAST_STEP = rf"\n +\d+ +{NUMBER} +({NUMBER}) .*\n\s*END OF GEOMETRY OPTIMIZATION"
 _RESULT = r"\n ?!(\S+) +(?:STATE +(\d+)\.\d +)?(?i:(?:total )?energy)" + VALUE
 _SCF = r"\n ?![RU](?:HF|KS) STATE +1\.\d (?i:Energy)"
 _OCCUPANCY = r"Final (?:alpha )?occupancy:((?: +\d{1,9})+)\n(?: Final beta +occupancy:((?: +\d{1,9})+)\n)?"
@@ -94,12 +97,10 @@ def _result(text: str) -> Result:
 
     last_scf = from_last(_SCF, text)
     energy = decimal(result[3])
-    if "PROGRAM * OPT" in after:  # Its steps are in the log file, and the results above belong to the first geometry.
-        optimised = last_group(rf"Current geometry.*\n\n.*\n.*ENERGY= *({NUMBER})", after)
-        if not optimised:
-            raise not_understood("an optimisation that does not print its final geometry")
-        energy = decimal(optimised)
-        found = values(_THERMOCHEMISTRY, from_last(r"PROGRAM \* OPT", after))
+    if re.search(r"PROGRAM \* OPT|GEOMETRY OPTIMIZATION|Current geometry", after):
+        # Its steps are in the log file, and the results above belong to the first geometry.
+        energy = _optimised_energy(after)
+        found = values(_THERMOCHEMISTRY, from_last(_OPTIMISED, after))
     else:
         found = values(_THERMOCHEMISTRY, after)
         found |= values({"scf": _SCF, "mp2": r"[ !]MP2 total energy|!RHF-RMP2 energy"}, last_scf)
@@ -109,6 +110,8 @@ def _result(text: str) -> Result:
     if "FREQUENCIES * CALC" not in after:  # Else the table lists displaced points.
         closing = last_group(rf"\n +({NUMBER}).*\n \*{{20,}}\n (?:Molpro calculation|Variable memory rel)", after)
         confirm(energy, decimal(closing) if closing else None, "the closing table")
+    if found["u0"] is None and found["zpve"] is not None:
+        found["u0"] = energy + found["zpve"]
     found["energy"] = energy
     found["cc"] = energy if "CC" in level else None
     if level.endswith("F12"):  # Open shells print F12a and then F12b under one name.
@@ -116,6 +119,14 @@ def _result(text: str) -> Result:
     if level == "KS":
         level = _functional(text)
     return Result(method_name([level, *_settings(given, text)], _basis(text)), found)
+
+
+def _optimised_energy(optimisation: str) -> Decimal:
+    energy = last_group(_LAST_STEP, optimisation)
+    energy = energy or last_group(r"Current geometry.*\n\n.*\n.*ENERGY= *(-?\d{1,9}\.\d{8})", optimisation)
+    if not energy or not re.search(_OPTIMISED, optimisation):
+        raise not_understood("an optimisation that does not print its final geometry")
+    return decimal(energy)
 
 
 def _functional(text: str) -> str:

@@ -8,6 +8,7 @@ from deltaml.molecules.outputs.patterns import (
     NUMBER,
     VALUE,
     decimal,
+    decimals,
     from_last,
     last,
     last_group,
@@ -91,7 +92,7 @@ def _result(text: str) -> Result:
     refuse_jobs(_NOT_UNDERSTOOD, task)
     last_scf = from_last(_SCF_ENERGY, task)
     found = values({"scf": _SCF_ENERGY, "mp2": r"Total MP2 energy"}, last_scf)
-    levels = [_functional(text), _dispersion(task)] if last_scf.startswith("Total DFT") else []
+    levels = [_functional(text), _range_separation(task), _dispersion(task)] if last_scf.startswith("Total DFT") else []
     energy = found["scf"]
     printed = [match for label in _CORRELATED if (match := last(label + VALUE, last_scf))]
     if printed and not levels:
@@ -101,9 +102,12 @@ def _result(text: str) -> Result:
         found["cc"] = energy if "CC" in highest[1] else None
     elif printed or re.search(r"MP2|CCSD|Many-Electron", last_scf.partition("CITATION")[0]):
         raise not_understood("this correlated method")
-    confirm(energy, value(r"\n@ +\d+", last_scf), "the optimiser")
-    found["energy"] = energy
-    found |= _orbitals(last_scf) | _thermochemistry(energy, last_scf)
+    optimised = value(r"\n@ +\d+", last_scf)
+    if optimised is not None and "NWChem Numerical Gradients" in task:  # The last run is at a displaced point.
+        found = {"energy": optimised}
+    else:
+        confirm(energy, optimised, "the optimiser")
+        found |= {"energy": energy} | _orbitals(last_scf) | _thermochemistry(energy, last_scf)
     relativity = re.findall(r"Douglas-Kroll|ZORA", task)[:1]
     return Result(method_name([*(levels or ["HF"]), *relativity, _solvent(task, text)], _basis(text)), found)
 
@@ -115,6 +119,11 @@ def _functional(text: str) -> str:
         return name
     parts = re.findall(r"(?m)^ *(.+?) +(-?\d+\.\d+)", block)
     return " + ".join(f"{plain(weight)} {part.removesuffix(' FUNCTIONAL')}" for part, weight in parts)
+
+
+def _range_separation(task: str) -> str:
+    parameters = last_group(r"Range-Separation Parameters\n +-+\n((?:.+\n){3})", task)
+    return f"CAM({','.join(map(plain, decimals(parameters)))})" if parameters else ""
 
 
 def _dispersion(task: str) -> str:
@@ -134,7 +143,9 @@ def _solvent(task: str, text: str) -> str:
 def _basis(text: str) -> str:
     rows = last_group(r'Summary of "ao basis" -> .*\n -+\n.*\n[ -]+\n((?:.+\n)+)', text)
     names = set(re.findall(r"(?m)^ \S+ +(\S+)", rows))
-    return names.pop() if len(names) == 1 else "GEN"
+    name = names.pop() if len(names) == 1 else "GEN"
+    is_spherical = last_group(r'Summary of "ao basis" -> .*\((\w+)\)', text) == "SPHERICAL"
+    return f"{name} SPHERICAL" if is_spherical else name
 
 
 def _thermochemistry(energy: Decimal | None, last_scf: str) -> Values:

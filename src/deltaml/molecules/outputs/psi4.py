@@ -41,7 +41,8 @@ _PASCAL_PER_ATM = 101325
 
 
 def _input(text: str) -> str:
-    match = re.search(r"(?s)==> Input File <==\s+-{20,}\n(.*?)\n-{70,}\n", text)
+    """The closing rule is on the input's last line if that has no line break."""
+    match = re.search(r"(?s)==> Input File <==\s+-{20,}\n(.*?)(?<![-#])(?<!# )-{74}\n", text)
     return re.sub(r"#.*", "", match[1]).upper() if match else ""
 
 
@@ -57,7 +58,7 @@ def _total(requested: str, run: str) -> Decimal | None:
     """The energy of the requested method in the text of one SCF and what follows it."""
     if re.match(r"TD-|EOM-|ADC|F?I?-?SAPT|CASSCF|RASSCF", requested):
         raise not_understood(requested)
-    if "Composite Functional" in run or re.match(r"HF|SCF", requested):
+    if "KS Final Energy" in run or re.match(r"HF|SCF", requested):
         return value("@Final double-hybrid DFT total energy", run) or value(_SCF_ENERGY, run)
     level = re.escape("MP4(SDTQ)" if requested == "MP4" else requested)
     energy = value(rf"(?i:[\s*](?:DF-|CD-)?{level} total energy(?: \(a\.u\.\))?)", run)
@@ -115,7 +116,7 @@ def _result(text: str) -> Result:
     if pressure := value(r"\[u\], P", run):
         found["pressure"] = round(pressure / _PASCAL_PER_ATM, 5)
     settings = _settings(given, correlated=energy != found["scf"])
-    basis = last_group(r"==> Primary Basis <==\s+Basis Set: .*\s+Blend: (.*)", run)
+    basis = last_group(r"==> Primary Basis <==\s+Basis Set: (?:.*\s+Blend: )?(.*)", run)
     return Result(method_name([level, *settings], basis), found)
 
 

@@ -33,7 +33,7 @@ _NOT_UNDERSTOOD = {
     "an excited or constrained state": rf"\b(?:CIS_STATE_DERIV|CC_STATE_TO_OPT|MOM_START|CDFT|SPIN_FLIP|ROKS){_SET}",
     "a reaction path or trajectory": r"JOB_?TYPE[ =]+(?:RPATH|AIMD|FSM|GSM|PIMD|PIMC)",
 }
-_MP2 = r"MP2 +total energy|\n MP2 energy|\nEMP2"
+_MP2 = r"(?<!SCS-)(?<!SOS-)MP2 +(?i:total energy)|\n MP2 energy|\nEMP2"
 _CORRELATED = {
     "MP2": _MP2,
     "RIMP2": _MP2,
@@ -54,13 +54,14 @@ _SETTINGS = {
 
 
 def _input(text: str) -> str:
-    echo = re.match(r"(?s)\nUser input:\n-+\n(.*?)\n-{60,}\n", from_last(_JOB_START, text))
+    """Older versions number the jobs in the heading. The closing rule may be on the input's last line."""
+    echo = re.match(r"(?s)\nUser input:[^\n]*\n-+\n(.*?)(?i:\n|(?<=\$end))-{60,}\n", from_last(_JOB_START, text))
     return re.sub(r"(?s)\$COMMENT.*?\$END|![^\n]*", "", echo[1].upper().expandtabs()) if echo else ""
 
 
 def _section(name: str, given: str) -> dict[str, str]:
     """The variables of a section such as $rem."""
-    lines = last_group(rf"(?s)\${name}\n(.*?)\$END", given)
+    lines = last_group(rf"(?s)\${name}\s(.*?)\$END", given)
     return dict(re.findall(r"(?m)^[ \t]*(\w+)[ \t=]+(\S+)", lines))
 
 
@@ -100,6 +101,8 @@ def _result(text: str) -> Result:
     given = _input(text)
     refuse_jobs(_NOT_UNDERSTOOD, given)
     rem = _section("REM", given)
+    if not rem:
+        raise not_understood("a job that does not echo its $rem section")
     job = from_last(_JOB_START, text)
     last_scf = from_last(_SCF_END, job)
     level = _level(rem)

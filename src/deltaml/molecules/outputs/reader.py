@@ -80,7 +80,7 @@ def _failure(program: Program, text: str) -> str:
     for failure in program.failures:
         place = last_start(failure.sign, text)
         if place >= 0 and last_start(failure.undone, text) <= place:
-            return failure.cause
+            return f"{failure.cause}. Run the job again"
     return ""
 
 
@@ -98,9 +98,9 @@ def _set_energies(frame: Frame, program: Program, text: str) -> None:
     result = program.result(text)
     values = {key: value for key, value in result.values.items() if value is not None}
     if "energy" not in values:
-        raise NoEnergy(f"{program.name} printed no final energy")
+        raise NoEnergy(f"{program.name} printed no final energy. Run a single point")
     if "charge" not in frame.info:
-        raise NoEnergy(f"{program.name} printed no charge and multiplicity")
+        raise NoEnergy(f"{program.name} printed no charge and multiplicity. Run it with the default printing")
     if {"u0", "zpve", "temperature"} <= values.keys():
         confirm(values["energy"], values["u0"] - values["zpve"], "the thermochemistry")
     if values.get("zpve") == 0 and len(frame.numbers) > 2:  # No frequencies were computed, as in `G4=SP`.
