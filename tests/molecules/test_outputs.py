@@ -272,6 +272,7 @@ def with_block(block):
         (gaussian("casscf(2,2)/sto-3g"), "multireference"),
         (gaussian("cis(d,nstates=2)/sto-3g"), "excited-state"),
         (gaussian("ccsd/sto-3g", "UHF"), "correlated method"),
+        (gaussian("eomccsd/sto-3g", "UHF", CCSD + " Total Energy, E(CIS/TDA) =  -75.1\n"), "excited-state"),
         (with_block('%pointcharges "water.pc"'), "point charges"),
         (with_block("%casscf nel 3 norb 3 nroots 2 end"), "several states"),
         (orca("STEOM-DLPNO-CCSD"), "excited-state"),
@@ -528,3 +529,16 @@ def test_nwchem_shells_and_range_separation_are_compared(cases):
     tuned = [edited(text, "(?=Grid Information)", block.format(gamma)) for gamma in (0.33, 0.25)]
     spherical = edited(text, r"\(cartesian\)", "(spherical)")
     assert len({read_text(each).method for each in (text, spherical, *tuned)}) == 4
+
+
+def test_psi4_numerical_frequencies_after_a_run_at_another_level(cases):
+    """Version 1.2 numbers its displacements, and runs the undisplaced molecule last."""
+    text = other_program(cases, "psi4_water_ccsdt")
+    start = re.search(r"\n +SCF\n", text).start()
+    end = text.rindex("\n", 0, text.index("exiting successfully"))
+    reference = text[start:end]
+    earlier = reference.replace("total energy", "")
+    displaced = edited(reference, "-75.01783488", "-75.01783000")
+    ending = "\nComputing second-derivative from gradients\nEnergy without displacement: -75.01783488\n"
+    runs = f"{earlier}\nLoading displacement 1 of 2{displaced}\nLoading displacement 2 of 2{reference}{ending}"
+    assert read_text(text[:start] + runs + text[end:]).info == read_text(text).info

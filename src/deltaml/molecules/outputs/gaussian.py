@@ -44,7 +44,7 @@ _NOT_UNDERSTOOD = {
     "an ONIOM job": r"(?m)^ONIOM",
     "a job with point charges or a field": r"(?m)^(?:CHARGE|FIELD|MASSAGE)\b",
     "a multireference job": r"(?m)^(?:CAS|GVB)",
-    "this excited-state method": r"(?m)^[RU]?(?:CIS[=(]+D\b|SAC-?CI|ZINDO)",
+    "this excited-state method": r"(?m)^[RU]?(?:CIS[=(]+D\b|EOM|SAC-?CI|ZINDO)",
     "a reaction path or trajectory": r"(?m)^(?:IRC|ADMP|BOMD)",
     "a state-specific solvent model": r"EXTERNALITER|CORRECTEDLR",
 }
@@ -160,7 +160,7 @@ def _ground_state(scf: _Total, last_scf: str, route: str) -> _Total:
 def _excited_state(last_scf: str, route: str) -> _Total | None:
     total = last(r"Total Energy, E\((\S+)\)" + VALUE, last_scf)
     if not total:
-        if re.search(r"(?m)^[RU]?(?:TDA?|CIS|EOM\S*)\b", route):
+        if re.search(r"(?m)^[RU]?(?:TDA?|CIS)\b", route):
             raise not_understood("this excited-state method")
         return None
     theory = total[1].upper().replace("TD-HF/TD-KS", "TD").replace("TD-HF/TD-DFT", "TD").replace("CIS/TDA", "TDA")

@@ -78,7 +78,7 @@ def _undisplaced(text: str) -> str:
         return text
     reference = value(_UNDISPLACED_ENERGY, tail)
     requested = _requested(_input(text))
-    first = last_start(r"displacements needed", text)
+    first = last_start(r"displacements needed|Loading displacement 1 of", text)
     ends = [*starts[1:], starts[-1] + analysis.start()]
     for start, end in zip(starts, ends, strict=True):
         energy = _total(requested, text[start:end]) if start > first else None
