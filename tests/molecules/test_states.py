@@ -40,6 +40,14 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     ("name", "comment", "expected"),
     [
+        ("O2", "total_spin: 3", (0, 3)),
+        ("O2", "net_charge: 2", (2, 1)),
+        ("O2", "uhf: 2", (0, 3)),
+        ("O2", "charge 0 multiplicity 3", (0, 3)),
+        ("O2", "oxygen, charge -2", (-2, 1)),
+        ("O2", "total_magmom=2.0", (0, 3)),
+        ("O2", "state=triplet", (0, 3)),
+        ("H2O", "isomeric_smiles=[OH2+2]", (2, 1)),
         ("O2", "spin=0", (0, 1)),
         ("O2", "spin=1", (0, 1)),
         ("O2", "spin=2", (0, 3)),

@@ -34,7 +34,7 @@ def test_a_barrier_is_right_or_absent(computed, shared, deltaml_in):
     )
     assert "like a transition state" in found["status"][14] and "as_given" in found["status"][14]
     assert "became the same structure" in found["status"][2] or "became the same structure" in found["status"][3]
-    assert found["predicted"][[2, 3, 6, 12, 13, 14]].isna().all()
+    assert found["predicted"][[2, 3, 5, 6, 12, 13, 14]].isna().all()
     assert (found["predicted"][[0, 1, 4, 7, 15]] > 0.02).all()  # in eV: saddle points that symmetry holds
 
 

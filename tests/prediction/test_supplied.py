@@ -6,10 +6,11 @@ import pytest
 import yaml
 from support import small_molecules, write_xyz
 
+from deltaml import DeltaRegressor, Refusal, read_molecules
 from deltaml.levels.vetting import Vetter
 from deltaml.molecules import qm9
 from deltaml.prediction import predictor
-from deltaml.units import HARTREE
+from deltaml.units import ENERGY, HARTREE
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +100,21 @@ def test_sound_values_pass(labels):
             assert vetter.judge(molecules[labels:], shifted * HARTREE, shifted, "hartree").batch
 
 
+def test_strain_excuses_no_batch_of_minima(shared):
+    conformers = read_molecules(shared / "data/conformers-9-levels/conformers.xyz.xz")
+    training = conformers[:500:5]
+    elements = {number for molecule in training for number in molecule.numbers}
+    new = [each for each in conformers[500::5] if set(each.numbers) <= elements and not each.charge][:50]
+
+    def values(level, molecules):
+        return np.array([float(molecule.info[level]) for molecule in molecules])
+
+    vetter = Vetter(training, values("pbe_svp", training) * ENERGY["eV"], "total")
+    right, wrong = (vetter.judge(new, values(k, new) * ENERGY["eV"], values(k, new), "eV") for k in ("pbe_svp", "mp2"))
+    assert not any(right.objections)
+    assert "another level" in wrong.batch
+
+
 def test_charges_come_from_the_table_as_in_training(cases, deltaml_in, tmp_path):
     folder = cases / "charge_table"
     deltaml_in(tmp_path, "train", folder / "study.yaml", "-o", "m.h5")
@@ -109,6 +125,12 @@ def test_charges_come_from_the_table_as_in_training(cases, deltaml_in, tmp_path)
     assert np.abs(tabled["predicted"] - pd.read_csv(folder / "new.csv")["g4mp2"] * HARTREE).mean() < 3.5
     with pytest.raises(SystemExit, match=r"column `charge` of data\.csv"):
         deltaml_in(tmp_path, *arguments)
+
+    model = DeltaRegressor.load(tmp_path / "m.h5")
+    with pytest.raises(Refusal, match=r"column `charge` of data\.csv"):
+        model.predict(read_molecules(folder / "new.xyz"))
+    stated = model.predict(read_molecules(folder / "new.xyz", charge=1))
+    assert stated == pytest.approx(flagged["predicted"].to_numpy(), abs=1e-6)
 
 
 @pytest.mark.parametrize("setting", ["q", 2])

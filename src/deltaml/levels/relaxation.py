@@ -28,7 +28,6 @@ _PARTIAL_BOND = 1.55  # times the sum of the covalent radii
 _PARTING = 1.25  # the factor by which a partial bond grows as it breaks
 _PARTING_FALL = 5.0  # kcal/mol
 
-_THERMAL_SCATTER = 0.021  # Å, among like bonds to hydrogen. It is about 0.028 at 300 K, and under 0.01 in a minimum
 _THERMAL_FALL = 0.2  # kcal/mol a vibration. kT/2 is 0.3 at 300 K
 
 _SAME_STRUCTURE = 0.1  # Å, between sorted distances
@@ -59,23 +58,10 @@ class Relaxed:
         after = stretch(self.given.numbers, self.minimum.positions)
         return bool(np.any((before < _PARTIAL_BOND) & ~self.internals.bonded & (after > _PARTING * before)))
 
-    @cached_property
-    def vibrates(self) -> bool:
-        """Whether hydrogens on like atoms are at unlike distances from them, as only heat makes them."""
-        numbers, bonds = self.given.numbers, self.internals.bonds
-        degrees = self.internals.bonded.sum(axis=1)
-        terminal = (numbers == 1) & (degrees == 1)
-        chosen = terminal[bonds].any(axis=1)
-        _, kinds = np.unique((100 * numbers + degrees)[bonds[chosen]].sum(axis=1), return_inverse=True)
-        lengths = self.internals.lengths(self.given.positions)[chosen]
-        means = np.bincount(kinds, lengths) / np.bincount(kinds)
-        freedom = len(lengths) - len(means)
-        return freedom > 1 and bool(np.sum((lengths - means[kinds]) ** 2) > freedom * _THERMAL_SCATTER**2)
-
     @property
     def hot(self) -> bool:
         vibrations = max(3 * len(self.given.numbers) - 6, 1)
-        return self.vibrates and self.fall > _THERMAL_FALL * vibrations
+        return self.internals.vibrates and self.fall > _THERMAL_FALL * vibrations
 
     def slid(self, barrier: float, share: float = 0.75) -> bool:
         """Whether it lost more than `barrier`, and at least this `share` of that by twisting."""
@@ -121,7 +107,7 @@ def merged(relaxed: Sequence[Relaxed]) -> dict[int, str]:
 
 
 def _measure(relaxed: Sequence[Relaxed], energies: Energies) -> None:
-    suspects = [each for each in relaxed if each.twist > _TWIST or each.parts or each.vibrates]
+    suspects = [each for each in relaxed if each.twist > _TWIST or each.parts or each.internals.vibrates]
     ends = [molecule for each in suspects for molecule in (each.given, each.minimum)]
     given, lowest = np.reshape(energies(ends), (-1, 2)).T
     for each, fall in zip(suspects, (given - lowest).tolist(), strict=True):
@@ -173,10 +159,11 @@ def _merged_in_family(members: Sequence[Relaxed]) -> Iterator[tuple[int, int]]:
         (nearest, *others), waiting = waiting[together].tolist(), waiting[~together]
         for other in others:
             apart = np.abs(starts[other] - starts[nearest]).max() > _SAME_STRUCTURE
-            twisted = apart and members[other].twist > _TWIST
-            if twisted or _bonds_differ(members[other], members[nearest]):
+            reshaped = apart and (members[other].twist > _TWIST or moved[other] > _SAME_STRUCTURE)
+            if reshaped or _bonds_differ(members[other], members[nearest]):
                 yield other, nearest
-            if twisted and members[nearest].twist > _TWIST:
+            moved_alike = moved[nearest] > max(_SAME_STRUCTURE, 0.75 * moved[other])  # so neither is the minimum
+            if reshaped and (members[nearest].twist > _TWIST or moved_alike):
                 yield nearest, other
 
 

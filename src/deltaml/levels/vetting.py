@@ -8,6 +8,7 @@ import numpy as np
 
 from deltaml.levels.additivity import Additivity
 from deltaml.levels.kinds import ENERGIES, Kind
+from deltaml.molecules.internals import Internals
 from deltaml.molecules.molecule import Molecule
 from deltaml.units import ENERGY
 
@@ -19,6 +20,8 @@ _SHARED = 1.5  # what a batch of sound values may be off by, beyond the errors t
 
 _DECISIVE = 8.0  # the log-likelihood ratio at which a batch is taken to have another unit or sign
 _STRAIN = 1.5  # kcal/mol an atom, by which a structure that is no minimum may lie above the estimate
+_COLD_STRAIN = 0.5  # the same for a whole batch, unless its structures vibrate. A force field's minima have this much
+_MOST_INSPECTED = 20  # structures of a batch
 
 
 class Verdict(NamedTuple):
@@ -77,9 +80,13 @@ class Vetter:
         expected, deviations = estimate.mean[judged], deviations[judged]
         errors = values[judged] - expected
         sizes = np.array([len(molecules[index].numbers) for index in judged.tolist()])
-        strain = errors.clip(0, _STRAIN * sizes) if self._kind in ENERGIES else 0.0
+
+        def scores_without(strain_per_atom: float) -> np.ndarray:
+            strain = errors.clip(0, strain_per_atom * sizes) if self._kind in ENERGIES else 0.0
+            return (errors - strain) / deviations
+
         scores = errors / deviations
-        unexcused = (errors - strain) / deviations
+        unexcused = scores_without(_STRAIN)
         other_scores = {name: (other[judged] - expected) / deviations for name, other in misreadings.items()}
 
         leeway = np.sqrt(1 + estimate.surprise[judged] / deviations**2)
@@ -94,10 +101,17 @@ class Vetter:
         if misreading := _likeliest(scores, other_scores, independent):
             return Verdict(rows, f"look as if they were {misreading}")
         allowed = _SHARED + _FAR / np.sqrt(independent)
-        if len(judged) > 2 and abs(np.median(unexcused)) > allowed:
+        offset = len(judged) > 2 and abs(np.median(scores_without(_COLD_STRAIN))) > allowed
+        if offset and (abs(np.median(unexcused)) > allowed or not _are_hot(molecules)):
             distance = _distance(np.median(errors), np.median(deviations))
             return Verdict(rows, f"are typically {distance} for these structures, as another level's would be")
         return Verdict(rows, "")
+
+
+def _are_hot(molecules: Sequence[Molecule]) -> bool:
+    """Whether many of the structures look like frames of a trajectory."""
+    inspected = molecules[:: 1 + len(molecules) // _MOST_INSPECTED]
+    return 4 * sum(Internals(molecule).vibrates for molecule in inspected) >= len(inspected)
 
 
 def _misreadings(values: np.ndarray, read: np.ndarray, unit: str) -> dict[str, np.ndarray]:

@@ -19,24 +19,25 @@ from deltaml.text import number
 ATOMIC_CHARGES = ("initial_charges", "charges", "charge")
 ATOMIC_MOMENTS = ("initial_magmoms", "magmoms")
 
-_ARRAYS = (*ATOMIC_CHARGES, *ATOMIC_MOMENTS, "magmom")  # declarations before results
+_ARRAYS = (*ATOMIC_CHARGES, *ATOMIC_MOMENTS)  # declarations before results
 _OR = " or "
 _WHOLE = "(?:pubchem|ref|dft)?(?:total|tot|net|real|formal|overall|molecular|molecule|mol|system)*"
 # What a key states, by its letters and digits alone: `Real charge`, `real_charge` and `RealCharge` are one key.
 _MEANINGS = {
     "charge": re.compile(f"{_WHOLE}(?:charge|chrg|chg)"),
     "multiplicity": re.compile(f"{_WHOLE}(?:spin)?(?:multiplicity|multip|multi|mult)|2s1"),
+    "moment": re.compile(f"{_WHOLE}(?:magmom|magneticmoment|magneti[sz]ation)"),
     "unpaired": re.compile("uhf|nopen|2s|(?:n|num|numberof)?unpaired(?:electrons)?|(?:num|n)?radicalelectrons"),
     "spin": re.compile(f"{_WHOLE}spin(?:state)?"),
 }
 _MULTIPLETS = {"singlet": "1", "doublet": "2", "triplet": "3", "quartet": "4", "quintet": "5", "sextet": "6"}
-_SMILES_KEYS = ("smiles", "id", "name")
+_NAME_KEYS = ("id", "name")
 _ROUNDING = 0.05  # how far a sum over atoms may be from a whole number
 
 
 @lru_cache(maxsize=4096)
 def meaning(key: str) -> str:
-    """What a lower-case key states: charge, multiplicity, unpaired or spin. Empty for any other key."""
+    """What a lower-case key states: charge, multiplicity, moment, unpaired or spin. Empty for any other key."""
     letters = re.sub(r"[\W_]", "", key)
     return next((name for name, pattern in _MEANINGS.items() if pattern.fullmatch(letters)), "")
 
@@ -51,7 +52,9 @@ def read_state_keys(frame: Frame, line: int) -> None:
     info = frame.info
     if info.get("multiplicity", "").lower() in _MULTIPLETS:
         info["multiplicity"] = _MULTIPLETS[info["multiplicity"].lower()]
-    keys = [key for key, text in info.items() if text and meaning(key)]
+    if info.get("state", "").lower() in _MULTIPLETS:
+        _declare(info, "multiplicity", _MULTIPLETS[info["state"].lower()], "state", line)
+    keys = [key for key, text in info.items() if text and meaning(key) not in ("", "moment")]
     keys.sort(key=lambda key: meaning(key) == "spin")  # last, to be compared with the keys that have one meaning
     for key in keys:
         if meaning(key) == "charge":
@@ -134,12 +137,12 @@ def _spins(info: Mapping[str, str]) -> dict[str, float]:
 def read_atomic_states(frame: Frame, arrays: Mapping[str, ArrayLike], line: int) -> None:
     """Take the charge and spin from ASE's arrays over atoms. An array of zeros is ASE's default, and states nothing.
 
-    The `initial_` arrays are declarations. The others, and the key `magmom`, are a calculation's results: they serve
+    The `initial_` arrays are declarations. The others, and keys such as `magmom`, are a calculation's results: they serve
     only where nothing is declared, and their sum is whole and not zero.
     """
-    if "magmom" in frame.info:
-        arrays = {**arrays, "magmom": number(frame.info["magmom"])}
-    for key in _ARRAYS:
+    total_moments = {key: number(text) for key, text in frame.info.items() if meaning(key) == "moment"}
+    arrays = {**arrays, **total_moments}
+    for key in (*_ARRAYS, *total_moments):
         if key not in arrays or not np.any(arrays[key]):
             continue
         values = np.atleast_1d(np.asarray(arrays[key], dtype=float))
@@ -160,7 +163,7 @@ def read_smiles_charge(frame: Frame, title: str) -> None:
     """If no charge is stated, take that of an ion's SMILES in the title or in a naming key."""
     if frame.info.get("charge"):
         return
-    for text in (title, *(frame.info.get(key, "") for key in _SMILES_KEYS)):
+    for text in (title, *(text for key, text in frame.info.items() if "smiles" in key or key in _NAME_KEYS)):
         if "[" not in text:
             continue
         for word in text.split():

@@ -9,6 +9,8 @@ from deltaml.molecules.molecule import Molecule
 
 _LEAST_BEND = np.sin(np.radians(25))  # nearer to a straight line, an angle defines no torsion
 
+_THERMAL_SCATTER = 0.021  # Å, among like bonds to hydrogen. It is about 0.028 at 300 K, and under 0.01 in a minimum
+
 
 class Internals:
     """The bonds, angles and torsions of a molecule as given, to be measured at any positions of its atoms."""
@@ -48,6 +50,20 @@ class Internals:
         """Of each bond, in ångström."""
         first, second = self.bonds.T
         return np.linalg.norm(positions[first] - positions[second], axis=1)
+
+    @cached_property
+    def vibrates(self) -> bool:
+        """Whether hydrogens on like atoms are at unlike distances from them, as only heat makes them."""
+        molecule = self.molecule
+        degrees = self.bonded.sum(axis=1)
+        terminal = (molecule.numbers == 1) & (degrees == 1)
+        chosen = terminal[self.bonds].any(axis=1)
+        atom_types = 100 * molecule.numbers + degrees
+        _, kinds = np.unique(atom_types[self.bonds[chosen]].sum(axis=1), return_inverse=True)
+        lengths = self.lengths(molecule.positions)[chosen]
+        means = np.bincount(kinds, lengths) / np.bincount(kinds)
+        freedom = len(lengths) - len(means)
+        return freedom > 1 and bool(np.sum((lengths - means[kinds]) ** 2) > freedom * _THERMAL_SCATTER**2)
 
     def bends(self, positions: np.ndarray) -> np.ndarray:
         """Of each angle, in degrees."""

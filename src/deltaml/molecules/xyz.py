@@ -41,10 +41,14 @@ CLASH = "two values under one key"
 
 # A key holds a letter, and commas only in parentheses, as in `6-31g(d,p)`.
 _KEY = r"""(?=[\d_.+-]{0,20}+[^\W\d])\w(?:[^\s=,;|"()]{1,99}+|\([^\s=()]{0,30}+\)){0,9}+"""
+_STATE_KEY = r"(?:[a-z]{1,12}_){0,2}(?:charge|chrg|chg|mult|multiplicity|spin|uhf|magmom)"
+_COLON_KEY = rf"id|name|energy|gnorm|units?|(?:[a-z]{{1,12}}_)?smiles|{_STATE_KEY}"
+# A state in words, as in `charge 1 multiplicity 2`.
+_SPACED_STATE = re.compile(rf"(?<![^\s,;(])({_STATE_KEY})\s++([+-]?\d{{1,2}})(?![^\s,;)])", re.IGNORECASE)
 # A key (bare, quoted, or a known word before a colon), then a value (quoted, in braces or brackets, or one word).
 _PAIR = re.compile(
     rf"""(?<![^\s,;|(#])
-    (?: ({_KEY}) \s*+= | "([^"]*+)" \s*+= | (id|name|energy|gnorm|charge|mult|multiplicity|spin|units?) \s*+: )
+    (?: ({_KEY}) \s*+= | "([^"]*+)" \s*+= | ({_COLON_KEY}) \s*+: )
     (?: \s++(?!{_KEY}=) )?
     (?: "((?:[^"\\]|\\.)*+)" | '([^']*+)' | \{{([^{{}}]*+)\}}
       | (\[[^=:]*\](?!\S)|(?:[^\s,;]++|[,;](?!\s|$|{_KEY}=))*+) )
@@ -153,6 +157,9 @@ def read_comment(frame: Frame, comment: str, line: int) -> bool:
         info["energy"] = comment
     elif len(comment) <= _MAX_TITLE and not _NOT_A_NAME.search(comment):
         frame.title = comment
+    if spaced := [(key, value) for key, value in _SPACED_STATE.findall(comment) if key.lower() not in info]:
+        info |= stored_values(spaced, line)
+        read_state_keys(frame, line)
     return False
 
 

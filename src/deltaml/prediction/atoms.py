@@ -13,6 +13,7 @@ from deltaml.molecules.declarations import read_atomic_states, read_smiles_charg
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
 from deltaml.molecules.xyz import read_declarations, stored_values
+from deltaml.text import number
 
 
 def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unreadable]:
@@ -62,6 +63,13 @@ def _read_atoms_state(frame: Frame, atoms: Atoms) -> None:
 
 
 def _read_molecule_state(frame: Frame, molecule: Molecule) -> None:
-    """A molecule's fields state its charge and spin, unless they still hold the reader's guess."""
-    if (molecule.charge, molecule.multiplicity) != molecule.guessed_state:
-        frame.info |= {"charge": str(molecule.charge), "multiplicity": str(molecule.multiplicity)}
+    """A molecule's fields state its charge and spin, unless they hold the reader's guess or the defaults."""
+    if (molecule.charge, molecule.multiplicity) == molecule.guessed_state:
+        return
+    stated_charge = frame.info.get("charge")
+    if not molecule.charge and stated_charge and number(stated_charge) != 0:
+        raise Fault(frame.line, f"its `charge` is 0, but its `info` has the charge {stated_charge}. Make them agree")
+    if molecule.charge:
+        frame.info["charge"] = str(molecule.charge)
+    if molecule.multiplicity != 1 or "multiplicity" in frame.info:
+        frame.info["multiplicity"] = str(molecule.multiplicity)
