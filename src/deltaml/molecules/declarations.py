@@ -137,8 +137,8 @@ def _spins(info: Mapping[str, str]) -> dict[str, float]:
 def read_atomic_states(frame: Frame, arrays: Mapping[str, ArrayLike], line: int) -> None:
     """Take the charge and spin from ASE's arrays over atoms. An array of zeros is ASE's default, and states nothing.
 
-    The `initial_` arrays are declarations. The others, and keys such as `magmom`, are a calculation's results: they serve
-    only where nothing is declared, and their sum is whole and not zero.
+    The `initial_` arrays are declarations. The others, and keys such as `magmom`, are a calculation's results: they
+    serve only where nothing is declared, and their sum is whole and not zero.
     """
     total_moments = {key: number(text) for key, text in frame.info.items() if meaning(key) == "moment"}
     arrays = {**arrays, **total_moments}
