@@ -1,4 +1,4 @@
-# The paper's Table I, PBE row, on a sample: single points at the B3LYP geometries, of a minute each.
+# The paper's Table I, PBE row, on a sample: single points at the B3LYP geometries, of a minute or two each.
 name: table1-pbe
 molecules: {dataset: c7h10o2, sample: 6}  # without a network, add `source: <the archive>`
 levels:

@@ -16,8 +16,8 @@ task.train.places task.train.baselines task.train.counts task.train.states task.
 task.elementwise task.intensive prior.shift prior.offsets prior.known prior.noise notes.calculators notes.validated
 notes.probes"""
 LAYOUTS = {
-    1: {
-        "tabled": "descriptors.vectors prior.sigma",
+    2: {
+        "tabled": "basis.tie_distance descriptors.vectors prior.sigma",
         "computed": """basis.elements basis.centres basis.scales basis.axes basis.linear_axes descriptors.offsets
         descriptors.numbers descriptors.vectors descriptors.sums prior.weights prior.terms prior.intensive""",
     }
@@ -38,7 +38,7 @@ def test_a_new_meaning_of_the_features_needs_a_new_version():
     values = atom_features(flatten([ethanol]), runs)[0].sum(axis=0)
     weighted = np.tanh(values) * np.cos(np.arange(len(values)))
     assert [file.VERSION, len(values), weighted[:560].sum(), weighted[560:].sum()] == pytest.approx(
-        [1, 788, 1.3029, -9.4175], abs=2e-3
+        [2, 788, 1.3029, -9.4175], abs=2e-3
     )
 
 
