@@ -11,8 +11,12 @@ import numpy as np
 
 from deltaml import hdf
 from deltaml.hdf import Record
+from deltaml.shipped import PACKAGE
 
 log = logging.getLogger(__name__)
+
+_NO_SOURCE = ("__pycache__", "_shipped")
+_SOURCE_SUFFIXES = (".py", ".csv")
 
 
 def digest(*parts: object) -> str:
@@ -34,10 +38,17 @@ def file_digest(path: Path) -> str:
 
 
 @cache
-def code_version(*patterns: str) -> str:
-    """A hash of the package's source files that match `patterns`: no edit to a stage can leave a stale result."""
-    package = Path(__file__).parent
-    return digest(*(file_digest(path) for pattern in patterns for path in sorted(package.glob(pattern))))
+def code_version(*, without: tuple[str, ...] = ()) -> str:
+    """A hash of the package's code and data, so that no edit can leave a stale result.
+
+    `without` names folders and modules of the package that the result cannot depend on. A file that moves, or is new,
+    therefore counts.
+    """
+    parts = {path.name: path for path in PACKAGE.iterdir() if path.name not in _NO_SOURCE}
+    for name in without:
+        del parts[name]
+    files = [file for part in parts.values() for file in (part, *part.rglob("*")) if file.suffix in _SOURCE_SUFFIXES]
+    return digest({file.relative_to(PACKAGE).as_posix(): file_digest(file) for file in files})
 
 
 class Cache:

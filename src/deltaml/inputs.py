@@ -54,7 +54,7 @@ def inputs_key(study: Study, contents: dict[str, str] | None = None) -> str:
     given = {name: level.model_dump() for name, level in study.declared.items() if not level.compute}
     grouping = isinstance(study.validation.group, Source) and study.validation.group.model_dump()
     classes = study.explore and study.explore.classes and study.explore.classes.model_dump()
-    code = code_version("inputs.py", "text.py", "units.py", "molecules/**/*.py", "levels/*.py", "study/*.py")
+    code = code_version()
     seed = section.sample and study.validation.seed
     return digest(contents, section.model_dump(), given, grouping, classes, seed, code)
 

@@ -7,7 +7,6 @@ from types import ModuleType
 from deltaml.cache import code_version, digest
 
 _STAGES = ("descriptors", "kernels", "fits")
-_UNDERNEATH = ("simd.py", "units.py", "pipeline.py", "molecules/graphs.py", "molecules/packing.py")
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,8 @@ class Model:
     def version(self, name: str) -> str:
         """A hash of the code of one stage and of those before it."""
         stages = _STAGES[: _STAGES.index(name) + 1]
-        own = [(getattr(self, stage), code_version(f"{stage}/*.*")) for stage in stages]
-        return digest(own, code_version(*_UNDERNEATH))
+        own = [(getattr(self, stage), code_version()) for stage in stages]
+        return digest(own, code_version())
 
 
 MODELS = {

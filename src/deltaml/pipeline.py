@@ -147,7 +147,7 @@ class Pipeline:
     def splits(self) -> Record:
         """The folds of the used molecules, which supply every size."""
         inputs, settings = self.levels.inputs, self.study.validation.model_dump(exclude={"inner", "order"})
-        code = code_version("fits/splits.py", "molecules/*.py")
+        code = code_version()
         key = digest(inputs["digest"], inputs["ids"], inputs["groups"], self.levels.used, settings, code)
         splits = self.cache.get("splits", key, lambda: split_used(self.levels))
         check_sizes(splits, self.study.sizes)
@@ -230,7 +230,7 @@ class Pipeline:
         self, calculate: Calculate, step: Calculation, molecules: Sequence[Molecule], minima: Sequence[Molecule | str]
     ) -> list[str]:
         failed = np.array([isinstance(minimum, str) for minimum in minima])
-        inputs, code = self.levels.inputs, code_version("levels/*.py", "molecules/*.py")
+        inputs, code = self.levels.inputs, code_version()
         key = digest(inputs["digest"], inputs["ids"], step.name, failed, code)
         return self.cache.get("splits", key, lambda: {"causes": changes(calculate, step, molecules, minima)})["causes"]
 

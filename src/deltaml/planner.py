@@ -111,7 +111,7 @@ class _Planner:
         needs = [add("molecules", "molecules", Job([], sizer.plain()), self.plan.inputs_key)]
         for calculation in (relaxation(study.geometry, study.timeout), *study.calculations):
             needs += self.calculated(calculation)
-        settings = study.model_dump(exclude={"unit", "explore"}), code_version("**/*.py", "**/*.csv")
+        settings = study.model_dump(exclude={"unit", "explore"}), code_version()
         splits = add("splits", "splits", Job(needs, sizer.with_levels()), settings)
         kernels = [receipt for which in study.described * bool(study.sizes) for receipt in self.compared(*which)]
         each = tested // study.validation.folds

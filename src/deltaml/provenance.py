@@ -25,7 +25,7 @@ def provenance(study: Study, files: Mapping[str, str]) -> dict[str, Any]:
         "inputs": {name: {"sha256": checksum} for name, checksum in files.items()},
         "calculators": {step.name: step.settings for step in steps if step},
         "packages": {"python": platform.python_version(), **_packages()},
-        "source": code_version("**/*.py", "**/*.csv"),
+        "source": code_version(),
     }
 
 

@@ -61,4 +61,4 @@ class Explorer:
 
     def stored(self, build: Callable[[], Record], *depends: Any) -> Record:
         """Any result, under a hash of what it `depends` on."""
-        return self.pipeline.cache.get("explore", digest(code_version("explore/*.py"), *depends), build)
+        return self.pipeline.cache.get("explore", digest(code_version(), *depends), build)
