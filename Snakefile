@@ -1,7 +1,7 @@
 """A Δ-learning study: `snakemake --cores 2 --configfile STUDY`. Without one, config/config.yaml is run."""
 
-from deltaml.launch import announce, plan_for
-from deltaml.publish import fixed_names
+from deltaml.jobs.launch import announce, plan_for
+from deltaml.jobs.publish import fixed_names
 
 plan, planned_here = plan_for(workflow, config)
 

@@ -18,8 +18,8 @@ from peers import fchl_inputs, fchl_kernel
 
 from deltaml.fits.exact import cholesky, left_out, root_of
 from deltaml.fits.splits import members
-from deltaml.inputs import inputs_key
-from deltaml.pipeline import Pipeline
+from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.study.schema import Study
 
 SEED = 2027

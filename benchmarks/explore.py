@@ -20,23 +20,23 @@ from scipy.sparse.linalg import svds
 from scipy.stats import spearmanr
 from sklearn import datasets, manifold, metrics
 
+from deltaml.descriptors.nearest import Neighbours, lanczos_basis
 from deltaml.explore.classes import CLASSIFIERS, PROJECTIONS, cross_validate
 from deltaml.explore.clusters import find_clusters
 from deltaml.explore.explorer import Explorer
 from deltaml.explore.graphs import neighbour_graph
-from deltaml.explore.lanczos import Neighbours, lanczos_basis
 from deltaml.explore.maps import draw_map
 from deltaml.explore.questions import answer
 from deltaml.explore.search import search_tables
 from deltaml.explore.suspects import judge_labels
 from deltaml.explore.vectors import pooled, reduced
 from deltaml.fits.splits import members
-from deltaml.inputs import inputs_key
 from deltaml.molecules.graphs import graph_labels
-from deltaml.pipeline import Pipeline
+from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.study.explore import CLUSTERINGS, MAPS
 from deltaml.study.schema import Study
-from deltaml.tables import as_csv
+from deltaml.tables.results import as_csv
 
 _COMPUTED = {"pm7": {"compute": "pm7"}, "gfn2": {"compute": "gfn2"}}
 

@@ -19,14 +19,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from deltaml.fits.splits import members
-from deltaml.inputs import inputs_key
 from deltaml.molecules import qm9
 from deltaml.molecules.datasets import DATASETS
 from deltaml.molecules.graphs import graph_labels
 from deltaml.molecules.packing import flatten
 from deltaml.molecules.sampling import sample
 from deltaml.molecules.states import read_molecules
-from deltaml.pipeline import Pipeline
+from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.prediction.differences import differences
 from deltaml.prediction.predictor import OK, Predictor
 from deltaml.prediction.ranking import group_names, ranked

@@ -20,13 +20,13 @@ from deltaml.descriptors.fchl import Settings, fchl19
 from deltaml.descriptors.neighbours import FAMILY
 from deltaml.fits import exact
 from deltaml.fits.splits import inner_folds, members
-from deltaml.inputs import inputs_key
 from deltaml.kernels import atomic
 from deltaml.molecules.packing import flatten
-from deltaml.pipeline import Pipeline
+from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.shipped import ROOT
 from deltaml.study.loading import load_study
-from deltaml.tables import read_table
+from deltaml.tables.results import read_table
 
 Entry = tuple[Callable[[], Any], Callable[[Any], Any]]
 
@@ -212,8 +212,8 @@ def predict_peer() -> Entry:
 def default_study(who: str) -> Entry:
     def one_process() -> Path:
         from deltaml.figures import draw_all
-        from deltaml.report import render
-        from deltaml.tables import all_tables, write_tables
+        from deltaml.report.page import render
+        from deltaml.tables.results import all_tables, write_tables
 
         folder = Path("cold")
         shutil.rmtree(folder, ignore_errors=True)

@@ -31,7 +31,7 @@ from deltaml.realspace.chebyshev import States, filtered
 from deltaml.realspace.hamiltonian import Hamiltonian
 from deltaml.realspace.scf import ground_state
 from deltaml.realspace.team import together
-from deltaml.threads import granted
+from deltaml.runtime.threads import granted
 
 _MARGIN, _TOLERANCE = (RealSpace.default_parameters[name] for name in ("margin", "tolerance"))
 _FINE = {"ours": 0.1, "GPAW": 0.13}

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import psutil
 
-from deltaml.plan import plan_at
-from deltaml.threads import granted
+from deltaml.jobs.plan import plan_at
+from deltaml.runtime.threads import granted
 
 
 def peaks(arguments: list[str]) -> dict[str, float]:

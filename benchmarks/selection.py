@@ -15,11 +15,11 @@ from deltaml.fits.budget import budget
 from deltaml.fits.exact import predict
 from deltaml.fits.learning import learn
 from deltaml.fits.selection import STRATEGIES
-from deltaml.inputs import inputs_key
 from deltaml.models import MODELS
-from deltaml.pipeline import Pipeline
-from deltaml.routes import labels_needed
+from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.study.schema import Study
+from deltaml.tables.routes import labels_needed
 
 SIZES = (125, 250, 375, 500)
 SEEDS = range(300, 305)

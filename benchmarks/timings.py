@@ -85,9 +85,9 @@ def prepare() -> None:
     """Write each set's folder. Its `trained.h5` has 1,000 labels, or for the large structures, 160."""
     import numpy as np
 
-    from deltaml.inputs import read_inputs
-    from deltaml.levels.values import Levels
     from deltaml.molecules.molecule import Molecule
+    from deltaml.pipeline.dataset import Levels
+    from deltaml.pipeline.inputs import read_inputs
     from deltaml.study.schema import Study
 
     study = Study.model_validate({"name": "qm9", "molecules": {"dataset": "qm9", "sample": 100_000}})

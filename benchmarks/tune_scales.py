@@ -15,10 +15,10 @@ from scipy.sparse import csr_array
 
 from deltaml.descriptors.features import atom_features
 from deltaml.descriptors.local import SCALES
-from deltaml.inputs import inputs_key
 from deltaml.molecules.packing import flatten
-from deltaml.pipeline import Pipeline
-from deltaml.simd import LANES, exp, load, maximum, sqrt, store
+from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.pipeline import Pipeline
+from deltaml.runtime.simd import LANES, exp, load, maximum, sqrt, store
 from deltaml.study.schema import Study
 
 SEED = 100

@@ -3,8 +3,8 @@
 from typing import Any
 
 from deltaml.explore.questions import answer
-from deltaml.jobs import running
-from deltaml.tables import write_tables
+from deltaml.jobs.running import running
+from deltaml.tables.results import write_tables
 
 
 def main(snakemake: Any) -> None:

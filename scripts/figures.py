@@ -3,8 +3,8 @@
 from typing import Any
 
 from deltaml.figures import draw_all
-from deltaml.jobs import running
-from deltaml.tables import read_table
+from deltaml.jobs.running import running
+from deltaml.tables.results import read_table
 
 
 def main(snakemake: Any) -> None:

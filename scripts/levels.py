@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from deltaml.jobs import running
+from deltaml.jobs.running import running
 from deltaml.levels.calculators import Calculation
-from deltaml.levels.values import outcomes_at, relaxed
+from deltaml.pipeline.dataset import outcomes_at, relaxed
 
 
 def main(snakemake: Any) -> None:

@@ -3,8 +3,8 @@
 import logging
 from typing import Any
 
-from deltaml.jobs import running
-from deltaml.levels.values import Levels
+from deltaml.jobs.running import running
+from deltaml.pipeline.dataset import Levels
 
 
 def main(snakemake: Any) -> None:

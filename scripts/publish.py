@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from deltaml.jobs import running
-from deltaml.publish import publish
+from deltaml.jobs.publish import publish
+from deltaml.jobs.running import running
 
 
 def main(snakemake: Any) -> None:

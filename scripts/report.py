@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from deltaml import hdf
-from deltaml.jobs import running
-from deltaml.report import render
+from deltaml.jobs.running import running
+from deltaml.report.page import render
+from deltaml.storage import hdf
 
 
 def main(snakemake: Any) -> None:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from deltaml.jobs import running
+from deltaml.jobs.running import running
 from deltaml.prediction.screening import screening_tables
-from deltaml.tables import write_tables
+from deltaml.tables.results import write_tables
 
 
 def main(snakemake: Any) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from deltaml.jobs import running
+from deltaml.jobs.running import running
 
 
 def main(snakemake: Any) -> None:

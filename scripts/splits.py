@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from deltaml.jobs import running
+from deltaml.jobs.running import running
 
 
 def main(snakemake: Any) -> None:

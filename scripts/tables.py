@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from deltaml.jobs import running
-from deltaml.tables import all_tables, write_tables
+from deltaml.jobs.running import running
+from deltaml.tables.results import all_tables, write_tables
 
 
 def main(snakemake: Any) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from support import edit_study, pipeline_of, write_study
 from threadpoolctl import threadpool_limits
 
-from deltaml.tables import all_tables, write_tables
+from deltaml.tables.results import all_tables, write_tables
 
 LEVELS = {
     "low": {"table": "energies.csv", "column": "low"},

@@ -15,13 +15,13 @@ from ase.data import chemical_symbols
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
-from deltaml.inputs import inputs_key
 from deltaml.levels.kinds import ATOM_HEATS
 from deltaml.molecules import qm9
 from deltaml.molecules.molecule import Molecule
-from deltaml.pipeline import Pipeline
+from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.study.loading import load_study
-from deltaml.tables import all_tables
+from deltaml.tables.results import all_tables
 
 CHECKOUT = Path(__file__).parents[1]
 

@@ -17,7 +17,8 @@ import yaml
 from scipy.spatial.distance import cdist
 from support import CHECKOUT, command, published, write_study
 
-from deltaml import cli, launch, shipped
+from deltaml import cli, shipped
+from deltaml.jobs import launch
 from deltaml.study.loading import load_study
 
 DOCS = CHECKOUT / "docs"
@@ -139,7 +140,8 @@ def test_the_recipes_extend_a_copy_of_the_package(tmp_path):
     write_study(tmp_path, 5, molecules={"dataset": "qm9", "first": 60}, **keys)
     script = """
 from pathlib import Path
-from deltaml import DeltaRegressor, cli, tables
+from deltaml.tables import results as tables
+from deltaml import DeltaRegressor, cli
 from support import pipeline_of
 import sys
 

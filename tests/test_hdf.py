@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deltaml import hdf
+from deltaml.storage import hdf
 
 RECORD = {"a": np.arange(6.0).reshape(2, 3), "none": np.zeros((0, 3)), "one": np.array(2), "ids": ["007", "é"]}
 

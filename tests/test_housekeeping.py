@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 from support import write_study
 
-from deltaml import hdf
+from deltaml.cli.predicting import train
 from deltaml.errors import Refusal
-from deltaml.housekeeping import enrol, tidy, using
-from deltaml.prediction.commands import train
 from deltaml.prediction.training import chosen_study
-from deltaml.receipts import write_receipt
+from deltaml.storage import hdf
+from deltaml.storage.housekeeping import enrol, tidy, using
+from deltaml.storage.receipts import write_receipt
 
 FILES = ("fits/a", "fits/b", "fits/old", "kernels/old-tile", "levels/pm7/used", "levels/pm7/idle", "downloads/set")
 

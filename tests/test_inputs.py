@@ -6,9 +6,9 @@ import pytest
 from support import command, edit_study, g2, small_molecules, tables_of, write_study, write_xyz
 
 from deltaml.errors import Refusal
-from deltaml.inputs import read_inputs
-from deltaml.levels.values import Levels
 from deltaml.molecules.molecule import Molecule
+from deltaml.pipeline.dataset import Levels
+from deltaml.pipeline.inputs import read_inputs
 from deltaml.study.loading import load_study
 
 

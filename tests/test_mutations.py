@@ -11,10 +11,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from deltaml import hdf, read_molecules
+from deltaml import read_molecules
 from deltaml.errors import Refusal
-from deltaml.levels.join import join_column
 from deltaml.prediction import file, reactions
+from deltaml.sheets.join import join_column
+from deltaml.storage import hdf
 from deltaml.study.loading import load_study
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -4,8 +4,8 @@ import pytest
 from scipy.stats import pearsonr
 from support import edit_study, pipeline_of, tables_of, write_study
 
-from deltaml import pipeline
 from deltaml.models import MODELS
+from deltaml.pipeline import pipeline
 
 CURVE = ["target", "baseline", "model", "size"]
 

@@ -5,9 +5,9 @@ import pytest
 from faults import small_study
 
 from deltaml.errors import Refusal
-from deltaml.inputs import inputs_key
-from deltaml.pipeline import Pipeline
-from deltaml.provenance import provenance
+from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.pipeline import Pipeline
+from deltaml.pipeline.provenance import provenance
 from deltaml.study.loading import load_study
 
 

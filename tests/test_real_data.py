@@ -7,11 +7,11 @@ import pytest
 from support import CHECKOUT, tables_of, write_study
 
 import deltaml
-from deltaml.cache import Cache
 from deltaml.errors import Refusal
 from deltaml.levels.calculators import Calculation
 from deltaml.levels.store import calculate
 from deltaml.molecules.datasets import DATASETS, Dataset
+from deltaml.storage.cache import Cache
 from deltaml.study.loading import load_study
 
 ISOMERS = "data/c7h10o2-g4mp2/qm9-C7O2H10.tar.xz"

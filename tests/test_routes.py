@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from support import write_study
 
 from deltaml.errors import Refusal
-from deltaml.routes import labels_needed, routes
 from deltaml.study.loading import load_study
+from deltaml.tables.routes import labels_needed, routes
 
 SIZES = (100, 200, 400, 800)
 

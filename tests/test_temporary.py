@@ -1,8 +1,8 @@
 import os
 import time
 
-from deltaml import hdf, temporary
-from deltaml.publish import publish
+from deltaml.jobs.publish import publish
+from deltaml.storage import hdf, temporary
 
 
 def test_only_abandoned_files_are_swept(tmp_path):

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from deltaml.routes import route_name
+from deltaml.tables.routes import route_name
 from deltaml.units import ENERGY
 
 Rows = list[dict[str, str]]

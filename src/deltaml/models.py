@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 
-from deltaml.cache import code_version, digest
+from deltaml.storage.cache import code_version, digest
 
 _STAGES = ("descriptors", "kernels", "fits")
 

@@ -5,10 +5,10 @@ from scipy.linalg import eigh, subspace_angles
 from scipy.stats import spearmanr
 from sklearn import datasets, manifold, metrics
 
+from deltaml.descriptors.nearest import Neighbours, lanczos_basis
 from deltaml.explore import maps
 from deltaml.explore.clusters import find_clusters, pddp
 from deltaml.explore.graphs import joined, laplacian, misfit, neighbour_graph
-from deltaml.explore.lanczos import Neighbours, lanczos_basis
 from deltaml.explore.trace import maximise_ratio, minimise_trace
 from deltaml.explore.vectors import distinct, reduced
 from deltaml.study.explore import CLUSTERINGS, MAPS

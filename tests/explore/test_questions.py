@@ -8,16 +8,16 @@ import pytest
 from support import command, edit_study, g2, moved, pipeline_of, published, small_molecules, write_study, write_xyz
 
 from deltaml.errors import Refusal
-from deltaml.explore import view
 from deltaml.explore.questions import answer
 from deltaml.fits.splits import split
-from deltaml.planner import planned
+from deltaml.jobs.planner import planned
 from deltaml.prediction import predictor
 from deltaml.prediction.trained import train
 from deltaml.prediction.training import chosen_study
+from deltaml.report import map as view
 from deltaml.study.loading import load_study
 from deltaml.study.schema import Validation
-from deltaml.tables import all_tables, write_tables
+from deltaml.tables.results import all_tables, write_tables
 
 CLASSES = {"table": "energies.csv", "column": "kind"}
 MARKUP = "</script><img src=x>"

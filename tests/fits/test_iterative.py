@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from support import edit_study, tables_of, write_study
 
-from deltaml import hdf, pipeline
 from deltaml.fits import budget, exact, iterative, local
 from deltaml.fits.task import Rows, Task
+from deltaml.pipeline import pipeline
+from deltaml.storage import hdf
 
 
 @pytest.mark.parametrize("model", ["paper", "local"])

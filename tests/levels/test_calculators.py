@@ -10,12 +10,12 @@ from pyscf import cc, dft, gto, scf
 from support import g2, tables_of, write_study, write_xyz
 from tblite.ase import TBLite
 
-from deltaml.cache import Cache
 from deltaml.errors import Refusal
 from deltaml.levels.calculators import Calculation, Failure, abinitio, mopac, program_of
 from deltaml.levels.kinds import ATOM_HEATS
 from deltaml.levels.store import calculate
 from deltaml.molecules.molecule import Molecule
+from deltaml.storage.cache import Cache
 
 HARTREE, EV = 627.509474, 23.060548
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deltaml.errors import Refusal
-from deltaml.levels.join import Note, join_column
+from deltaml.sheets.join import Note, join_column
 
 IDS = ["water", "methanol", "ethanol"]
 VALUES = {"low": [-224.3712, -506.9054, -803.1427], "high": [-232.6148, -512.8391, -810.4765]}

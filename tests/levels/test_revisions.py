@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from support import g2
 
-from deltaml.cache import Cache
 from deltaml.levels import calculators, store
 from deltaml.levels.calculators import Calculation, program_of
 from deltaml.levels.workers import Outcome
 from deltaml.molecules.molecule import Molecule
+from deltaml.storage.cache import Cache
 
 COPPER_CHLORIDE = Molecule("CuCl", np.array([29, 17]), np.array([[0, 0, 0], [0, 0, 2.05]]))
 

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deltaml.errors import Refusal
-from deltaml.levels import records
-from deltaml.levels.sheet import scan_sheet
+from deltaml.sheets import records
+from deltaml.sheets.sheet import scan_sheet
 
 CLEAN = "id,low,high\na,-1.5,-2.25\nb,3.5,4.75\n"
 ROWS = [("a", "-1.5", "-2.25"), ("b", "3.5", "4.75")]

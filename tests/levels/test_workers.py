@@ -6,12 +6,12 @@ import pytest
 from faults import FAULTY_CALCULATOR, at_every_start
 from support import g2
 
-from deltaml import hdf
-from deltaml.cache import Cache
 from deltaml.levels import store
 from deltaml.levels.calculators import Calculation
 from deltaml.levels.store import calculate
 from deltaml.molecules.molecule import Molecule
+from deltaml.storage import hdf
+from deltaml.storage.cache import Cache
 
 STAND_IN = """
 import os, time

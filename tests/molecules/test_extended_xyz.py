@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import g2, write_xyz
 
 from deltaml import Refusal, read_molecules
-from deltaml.prediction import choosing
+from deltaml.cli import selecting as choosing
 
 
 def written_by_ase(path, **info):

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from support import g2, small_molecules, write_xyz
 
 from deltaml import DeltaRegressor, Refusal, read_molecules
-from deltaml.housekeeping import tidy
+from deltaml.storage.housekeeping import tidy
 from deltaml.units import ENERGY
 
 

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from support import edit_study, g2, small_molecules, write_study, write_xyz
 
-from deltaml import hdf
 from deltaml.descriptors.features import atom_features
 from deltaml.errors import Refusal
 from deltaml.levels.calculators import Calculation, mopac, xtb
 from deltaml.molecules.packing import flatten
 from deltaml.prediction import file
+from deltaml.storage import hdf
 
 COMMON = """format version written_by units seen_elements transposed study elements weights root misses deviations
 molecules.offsets molecules.numbers molecules.positions molecules.states molecules.ids molecules.digest

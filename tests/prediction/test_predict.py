@@ -7,9 +7,9 @@ import pytest
 from scipy.spatial.distance import cdist
 from support import g2, plain_coulomb, small_molecules, write_study, write_xyz
 
-from deltaml import hdf
 from deltaml.prediction import file, predictor
 from deltaml.prediction.runs import Runs
+from deltaml.storage import hdf
 from deltaml.units import ENERGY
 
 

@@ -5,8 +5,8 @@ import pytest
 from faults import at_every_start
 from support import _qm9_head, g2, write_study, write_xyz
 
-from deltaml import hdf
 from deltaml.molecules.molecule import Molecule
+from deltaml.storage import hdf
 
 UNCORRECTED = """
 import sys

@@ -7,8 +7,8 @@ from support import pipeline_of, small_molecules, write_study, write_xyz
 
 from deltaml.explore.questions import answer
 from deltaml.figures import draw_all
-from deltaml.report import render
-from deltaml.tables import all_tables, read_table, write_tables
+from deltaml.report.page import render
+from deltaml.tables.results import all_tables, read_table, write_tables
 
 _QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
 

@@ -3,13 +3,13 @@
 import numpy as np
 from support import small_molecules, write_study
 
-from deltaml import routes
-from deltaml.levels.values import Levels
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
-from deltaml.report import render
+from deltaml.pipeline.dataset import Levels
+from deltaml.report.page import render
 from deltaml.study.loading import load_study
-from deltaml.tables import CURVE, write_tables
+from deltaml.tables import routes
+from deltaml.tables.results import CURVE, write_tables
 
 COUNT, DROPPED = 100_000, 30_000
 

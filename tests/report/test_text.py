@@ -14,9 +14,9 @@ from support import write_study
 
 from deltaml import cli
 from deltaml.figures import draw_all
-from deltaml.levels.join import join_column
-from deltaml.report import closing_lines
-from deltaml.tables import as_csv, read_table
+from deltaml.report.page import closing_lines
+from deltaml.sheets.join import join_column
+from deltaml.tables.results import as_csv, read_table
 
 NUMBER = re.compile(r"-[\d.]+(e[-+]\d+)?")
 

@@ -8,11 +8,11 @@ import pytest
 import yaml
 from support import command, g2, small_molecules, write_study, write_xyz
 
-from deltaml import starter
+from deltaml.cli import starter
 from deltaml.errors import Refusal
-from deltaml.inputs import read_inputs
-from deltaml.levels.values import Levels
-from deltaml.planner import planned
+from deltaml.jobs.planner import planned
+from deltaml.pipeline.dataset import Levels
+from deltaml.pipeline.inputs import read_inputs
 from deltaml.study.editors import json_schema
 from deltaml.study.loading import load_study
 

@@ -17,7 +17,7 @@ import pytest
 from faults import FAULTY_CALCULATOR, LEVELS, assert_as_from_nothing, at_every_start, small_study
 from support import CHECKOUT, command, edit_study, published, rules_run, small_molecules, tables_of, write_xyz
 
-from deltaml.cache import file_digest
+from deltaml.storage.cache import file_digest
 
 COMMANDS = {
     "deltaml": ["run", "study.yaml", "--cores", "1"],

@@ -11,7 +11,7 @@ import pytest
 from faults import LEVELS, assert_as_from_nothing, at_every_start, close_home, small_study
 from support import CHECKOUT, command
 
-from deltaml.threads import granted
+from deltaml.runtime.threads import granted
 
 WITNESS = """
 import json, os, sys

@@ -5,7 +5,7 @@ import time
 from snakemake.logging import logger
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from deltaml import terminal
+from deltaml.jobs import terminal
 
 
 def test_a_long_job_on_a_cluster_is_waited_for_and_its_failure_explained(tmp_path, capsys, monkeypatch):

@@ -6,10 +6,10 @@ import numpy as np
 from numba import njit
 
 from deltaml.descriptors.padding import check_padding
-from deltaml.hdf import Record
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
-from deltaml.threads import spread
+from deltaml.runtime.threads import spread
+from deltaml.storage.hdf import Record
 from deltaml.units import BOHR
 
 TIE_DISTANCE = 0.004

@@ -6,8 +6,8 @@ import numpy as np
 from numba import njit
 
 from deltaml.molecules.packing import Flat
-from deltaml.simd import LANES, add_to, exp, load
-from deltaml.threads import spread
+from deltaml.runtime.simd import LANES, add_to, exp, load
+from deltaml.runtime.threads import spread
 
 _BATCH = 64
 

@@ -14,11 +14,11 @@ import numpy as np
 from scipy.linalg import eigh
 
 from deltaml.descriptors.features import atom_features
-from deltaml.hdf import Record
 from deltaml.levels.calculators import Electronic
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Flat, flatten
-from deltaml.threads import spread
+from deltaml.runtime.threads import spread
+from deltaml.storage.hdf import Record
 
 SCALES = Path(__file__).with_name("scales.csv")
 

@@ -14,7 +14,7 @@ from deltaml.explore.graphs import Graph, laplacian, misfit, neighbour_graph
 from deltaml.explore.maps import ANCHORS, plane
 from deltaml.explore.trace import definite, maximise_ratio, minimise_trace
 from deltaml.explore.vectors import some
-from deltaml.hdf import Record
+from deltaml.storage.hdf import Record
 
 _REPULSION = 2.0
 _VOTERS = 5

@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 from deltaml.explore.graphs import Graph, neighbour_graph
 from deltaml.explore.trace import minimise_trace
 from deltaml.explore.vectors import distinct
-from deltaml.hdf import Record
+from deltaml.storage.hdf import Record
 
 _BATCH = 5000
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from deltaml.explore.vectors import some
-from deltaml.hdf import Record
+from deltaml.storage.hdf import Record
 
 _FOLDS = 10
 _MOST_ROWS = 5000

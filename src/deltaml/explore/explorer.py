@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from deltaml.cache import code_version, digest
 from deltaml.explore.vectors import pooled, reduced
 from deltaml.fits.task import Task
-from deltaml.hdf import Record
 from deltaml.kernels.blocks import Blocks
 from deltaml.models import MODELS
-from deltaml.pipeline import Pipeline
+from deltaml.pipeline.pipeline import Pipeline
+from deltaml.storage.cache import code_version, digest
+from deltaml.storage.hdf import Record
 from deltaml.study.explore import Explore
 from deltaml.units import ENERGY
 

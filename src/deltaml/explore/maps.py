@@ -14,7 +14,7 @@ from sklearn.metrics import euclidean_distances
 from deltaml.explore.graphs import barycentric, joined, laplacian, misfit, neighbour_graph, opened
 from deltaml.explore.trace import definite, minimise_trace
 from deltaml.explore.vectors import distinct, some
-from deltaml.hdf import Record
+from deltaml.storage.hdf import Record
 
 ANCHORS = 5000
 """The graph holds at most this many points, which bounds the fill of its factors."""

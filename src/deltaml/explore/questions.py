@@ -10,8 +10,8 @@ from deltaml.errors import Refusal
 from deltaml.explore.explorer import Explorer
 from deltaml.explore.search import search_tables
 from deltaml.fits.splits import split
-from deltaml.pipeline import Pipeline
-from deltaml.tables import CURVE, Table, read_table
+from deltaml.pipeline.pipeline import Pipeline
+from deltaml.tables.results import CURVE, Table, read_table
 
 _CLUSTERS = 10
 _FEWEST_JUDGED = 10

@@ -4,14 +4,14 @@ import numpy as np
 
 from deltaml.errors import Refusal
 from deltaml.explore.explorer import Explorer
-from deltaml.explore.planning import MOST_TRAINED
 from deltaml.fits.budget import budget
 from deltaml.fits.exact import predict
 from deltaml.fits.learning import learn
 from deltaml.fits.task import fit_shift
-from deltaml.hdf import Record
+from deltaml.jobs.questions import MOST_TRAINED
+from deltaml.storage.hdf import Record
 from deltaml.study.explore import Search
-from deltaml.tables import Table
+from deltaml.tables.results import Table
 
 _TOPS = (1, 10)
 

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.linalg import orth
 
-from deltaml.explore.planning import JUDGED_TOGETHER, MOST_TRAINED
 from deltaml.fits.budget import budget
 from deltaml.fits.exact import root_of, solve, validated
 from deltaml.fits.task import Task
-from deltaml.hdf import Record
+from deltaml.jobs.questions import JUDGED_TOGETHER, MOST_TRAINED
 from deltaml.kernels.blocks import Blocks
 from deltaml.models import Model
+from deltaml.storage.hdf import Record
 
 _NORMAL_MEDIAN = 0.6745  # of the absolute value of a standard normal variable
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from deltaml.hdf import Record
+from deltaml.storage.hdf import Record
 
 DIMENSIONS = 50
 _SAME = 1e-4  # of the set's spread: closer vectors differ by the rounding of single precision

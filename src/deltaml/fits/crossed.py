@@ -16,8 +16,8 @@ import numpy as np
 from numba import njit
 
 from deltaml.fits.exact import cholesky, inverse_of
-from deltaml.simd import LANES, expm1, load, store, total
-from deltaml.threads import serial_blas, spread
+from deltaml.runtime.simd import LANES, expm1, load, store, total
+from deltaml.runtime.threads import serial_blas, spread
 
 _TOLERANCE = 2e-5  # times √N: of the training residuals, against the held-out errors
 _MOST_STEPS = 30

@@ -14,13 +14,13 @@ from numba import njit
 from scipy.linalg import LinAlgError, cho_solve, eigh
 from scipy.sparse.linalg import LinearOperator, cg
 
-from deltaml import hdf
 from deltaml.errors import Refusal
 from deltaml.fits.exact import cholesky, covariance, definite, own_variances, spans
 from deltaml.fits.task import Prior, Rows, Task
-from deltaml.hdf import Record
 from deltaml.kernels.blocks import Blocks
-from deltaml.threads import granted, spread
+from deltaml.runtime.threads import granted, spread
+from deltaml.storage import hdf
+from deltaml.storage.hdf import Record
 
 _WHOLE = 32767
 _ROUNDING = 2 / _WHOLE  # times √N, thrice the norm of C's rounding errors: added to its diagonal, it keeps C positive

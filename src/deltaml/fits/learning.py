@@ -9,14 +9,14 @@ from uuid import uuid4
 
 import numpy as np
 
-from deltaml import hdf
-from deltaml.cache import Cache, digest
 from deltaml.fits import exact
 from deltaml.fits.budget import Budget
 from deltaml.fits.task import Prior, Task
-from deltaml.hdf import Record
 from deltaml.kernels.blocks import Blocks
 from deltaml.models import Model
+from deltaml.storage import hdf
+from deltaml.storage.cache import Cache, digest
+from deltaml.storage.hdf import Record
 
 
 class Learned(NamedTuple):

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.hdf import Record
 from deltaml.molecules.families import family_labels
 from deltaml.molecules.graphs import geometry_labels, graph_labels
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.molecules.sampling import lots
+from deltaml.storage.hdf import Record
 from deltaml.study.schema import Validation
 
 _CLUSTERS_A_FOLD = 4

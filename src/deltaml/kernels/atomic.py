@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from deltaml.hdf import Record
-from deltaml.simd import LANES, add_to, exp, load, maximum, spread_item, sqrt
-from deltaml.threads import spread
+from deltaml.runtime.simd import LANES, add_to, exp, load, maximum, spread_item, sqrt
+from deltaml.runtime.threads import spread
+from deltaml.storage.hdf import Record
 
 _WIDTH = 3 * LANES
 _BAND = 64  # molecules in one task

@@ -6,9 +6,9 @@ from functools import cache, partial
 import numpy as np
 from numba import njit
 
-from deltaml.hdf import Record
 from deltaml.models import Model
-from deltaml.threads import spread
+from deltaml.runtime.threads import spread
+from deltaml.storage.hdf import Record
 
 Blocks = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From the places of n and of m molecules to an array of shape (parts, n, m). One array given twice saves work."""

@@ -12,8 +12,8 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from deltaml.errors import Refusal
-from deltaml.hdf import Record
-from deltaml.threads import spread
+from deltaml.runtime.threads import spread
+from deltaml.storage.hdf import Record
 
 STEP = 2.0**-20
 """The step of stored distances. A Coulomb matrix entry is rounded by less than moving an atom by 10⁻⁶ Å changes it."""

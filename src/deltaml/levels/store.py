@@ -14,12 +14,12 @@ from time import monotonic
 
 import numpy as np
 
-from deltaml import hdf
-from deltaml.cache import Cache, digest
 from deltaml.levels.calculators import Calculation
 from deltaml.levels.workers import Outcome, Workers
 from deltaml.molecules.molecule import Molecule
-from deltaml.threads import granted
+from deltaml.runtime.threads import granted
+from deltaml.storage import hdf
+from deltaml.storage.cache import Cache, digest
 
 log = logging.getLogger(__name__)
 

@@ -19,10 +19,10 @@ from typing import Self
 
 import numpy as np
 
-from deltaml.hdf import DISK_FULL
 from deltaml.levels.calculators import Calculation, Failure
 from deltaml.molecules.graphs import rebonded
 from deltaml.molecules.molecule import Molecule
+from deltaml.storage.hdf import DISK_FULL
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 

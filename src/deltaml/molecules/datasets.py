@@ -6,9 +6,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from deltaml import hdf
 from deltaml.errors import Refusal
 from deltaml.molecules.molecule import Molecule
+from deltaml.storage import hdf
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from deltaml.molecules.checks import Fault, Frame
 from deltaml.molecules.smiles_charge import smiles_charge
-from deltaml.text import number
+from deltaml.sheets.text import number
 
 ATOMIC_CHARGES = ("initial_charges", "charges", "charge")
 ATOMIC_MOMENTS = ("initial_magmoms", "magmoms")

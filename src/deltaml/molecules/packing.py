@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deltaml.cache import digest
-from deltaml.hdf import Record
 from deltaml.molecules.molecule import Molecule
+from deltaml.storage.cache import digest
+from deltaml.storage.hdf import Record
 
 
 class Flat(NamedTuple):

@@ -20,7 +20,7 @@ from deltaml.molecules.checks import (
 )
 from deltaml.molecules.declarations import alternatives, read_smiles_charge
 from deltaml.molecules.xyz import check_isolated, read_atom, read_comment, read_declarations
-from deltaml.text import number
+from deltaml.sheets.text import number
 
 _VERSION = re.compile(r"[\d\s]{6,40}V([23])000\s*", re.IGNORECASE)
 _COORDINATES = re.compile(r"([ \d-]{5}\.\d{4})" * 3 + "( .*)")

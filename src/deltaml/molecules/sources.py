@@ -21,7 +21,7 @@ from typing import IO
 from deltaml.errors import Refusal
 from deltaml.molecules import outputs
 from deltaml.molecules.formats import FORMATS
-from deltaml.text import decode
+from deltaml.sheets.text import decode
 
 MAX_ARCHIVE_BYTES = 2 << 30
 MAX_MEMBERS = 1_000_000

@@ -10,7 +10,7 @@ from deltaml.molecules.declarations import alternatives, meaning
 from deltaml.molecules.ground_states import atom_multiplicity
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Ids, Unit, read_frames
-from deltaml.text import number
+from deltaml.sheets.text import number
 
 _STATE_WORDS = {"charge": {"charge", "chrg"}, "multiplicity": {"multiplicity", "mult", "spin"}}
 

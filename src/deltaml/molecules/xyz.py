@@ -29,7 +29,7 @@ from deltaml.molecules.declarations import (
     read_smiles_charge,
     read_state_keys,
 )
-from deltaml.text import number
+from deltaml.sheets.text import number
 
 _ELEMENTS = {symbol.lower(): z for z, symbol in enumerate(chemical_symbols) if z} | {"d": 1, "t": 1}
 _LABEL = re.compile(r"([a-z]{1,2})(?:[_-]?\d+[a-z']?|\(\d+\))?|(\d{1,3})(?:\.0*)?")

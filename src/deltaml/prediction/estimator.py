@@ -15,11 +15,11 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from deltaml.errors import Refusal
-from deltaml.inputs import read_inputs
 from deltaml.levels.calculators import METHODS
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
-from deltaml.pipeline import usable
+from deltaml.pipeline.inputs import read_inputs
+from deltaml.pipeline.pipeline import usable
 from deltaml.prediction import file
 from deltaml.prediction.atoms import as_molecules
 from deltaml.prediction.predictor import OK, Predictor

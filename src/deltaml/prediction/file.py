@@ -10,14 +10,14 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 from ase.data import chemical_symbols
 
-from deltaml import hdf
 from deltaml.errors import Refusal
 from deltaml.fits.task import Prior
-from deltaml.hdf import Record
 from deltaml.models import MODELS
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack, unpack
 from deltaml.prediction.trained import Trained
+from deltaml.storage import hdf
+from deltaml.storage.hdf import Record
 from deltaml.study.schema import Study
 
 FORMAT = "deltaml model"

@@ -5,17 +5,17 @@ from functools import cached_property
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.inputs import check_level
 from deltaml.levels.plausibility import check_scale
-from deltaml.levels.values import Levels
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
+from deltaml.pipeline.dataset import Levels
+from deltaml.pipeline.inputs import check_level
 from deltaml.prediction.runs import feature_runs
 from deltaml.prediction.table import Cell, Table
 from deltaml.prediction.trained import Trained
+from deltaml.sheets.text import number
 from deltaml.study.level import Level
 from deltaml.study.schema import Study
-from deltaml.text import number
 from deltaml.units import ENERGY
 
 

@@ -8,16 +8,16 @@ from typing import Self
 
 import numpy as np
 
+from deltaml.descriptors.nearest import Neighbours
 from deltaml.descriptors.padding import largest_batch
-from deltaml.explore.lanczos import Neighbours
 from deltaml.explore.vectors import pooled
 from deltaml.levels.calculators import Calculation
-from deltaml.levels.values import Calculate, changes, outcomes_at
 from deltaml.levels.workers import Outcome
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import pack
 from deltaml.molecules.reading import Unreadable
-from deltaml.pipeline import Pipeline
+from deltaml.pipeline.dataset import Calculate, changes, outcomes_at
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.prediction import versions
 from deltaml.prediction.given import Given, as_read
 from deltaml.prediction.runs import Runs, steps
@@ -25,7 +25,7 @@ from deltaml.prediction.states import States
 from deltaml.prediction.table import Table
 from deltaml.prediction.trained import Assessed, Trained
 from deltaml.prediction.training import changed
-from deltaml.threads import granted
+from deltaml.runtime.threads import granted
 
 OK = "ok"
 BATCH = 500

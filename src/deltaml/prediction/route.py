@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from deltaml.cli.output import progress
 from deltaml.errors import Refusal
-from deltaml.prediction.output import progress
 from deltaml.prediction.predictor import OK, Predictor
 from deltaml.prediction.smiles import build, perceive, rdkit
 from deltaml.prediction.trained import Trained

@@ -7,8 +7,8 @@ from dataclasses import replace
 from deltaml.levels.calculators import Calculation, absence, relaxation
 from deltaml.levels.workers import Outcome, Workers
 from deltaml.molecules.molecule import Molecule
+from deltaml.runtime.threads import granted
 from deltaml.study.schema import Pair, Study
-from deltaml.threads import granted
 
 
 def feature_runs(study: Study, pair: Pair) -> list[Calculation]:

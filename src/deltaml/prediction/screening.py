@@ -3,10 +3,10 @@
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.levels.values import Levels
-from deltaml.pipeline import Pipeline
+from deltaml.pipeline.dataset import Levels
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.prediction.trained import Trained, stretch, train
-from deltaml.tables import Table
+from deltaml.tables.results import Table
 from deltaml.units import ENERGY
 
 _BATCH = 1000

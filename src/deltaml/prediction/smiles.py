@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.levels.cells import fold
 from deltaml.molecules.checks import MAX_ATOMS, quoted
 from deltaml.molecules.graphs import bonds
 from deltaml.molecules.molecule import Molecule
@@ -17,7 +16,8 @@ from deltaml.molecules.packing import flatten
 from deltaml.molecules.reading import Unreadable
 from deltaml.molecules.sources import contents, split_name
 from deltaml.prediction.table import text_column
-from deltaml.threads import granted
+from deltaml.runtime.threads import granted
+from deltaml.sheets.cells import fold
 
 LISTS = (".smi", ".smiles")
 TABLES = (".csv", ".tsv", ".xlsx")

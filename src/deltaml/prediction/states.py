@@ -10,9 +10,9 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
 from deltaml.molecules.states import settle
 from deltaml.prediction.table import Cell, Table
+from deltaml.sheets.text import number
 from deltaml.study.level import Source
 from deltaml.study.schema import Molecules
-from deltaml.text import number
 
 _NAMES = ("charge", "multiplicity")
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from deltaml.levels.cells import find
-from deltaml.levels.join import join_column
-from deltaml.levels.records import SAMPLE, as_header, read_records
-from deltaml.levels.sheet import Sheet, scan_sheet
+from deltaml.sheets.cells import find
+from deltaml.sheets.join import join_column
+from deltaml.sheets.records import SAMPLE, as_header, read_records
+from deltaml.sheets.sheet import Sheet, scan_sheet
 from deltaml.study.level import Source
 
 

@@ -16,14 +16,14 @@ from deltaml.fits.budget import budget
 from deltaml.fits.exact import covariance, predict, root_of, solve, validated
 from deltaml.fits.learning import Learned, learn
 from deltaml.fits.task import Prior, Rows, Task
-from deltaml.hdf import Record
 from deltaml.kernels.blocks import computed
 from deltaml.levels.calculators import Electronic
 from deltaml.levels.vetting import Vetter
 from deltaml.models import MODELS, Model
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
-from deltaml.pipeline import Pipeline
+from deltaml.pipeline.pipeline import Pipeline
+from deltaml.storage.hdf import Record
 from deltaml.study.schema import Pair, Study
 
 _MOST_ROOTED, _PARTLY_ROOTED, _HELD_OUT = 10_000, 4000, 1000  # molecules

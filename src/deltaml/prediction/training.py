@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.hdf import Record
-from deltaml.housekeeping import using
-from deltaml.inputs import inputs_key
-from deltaml.pipeline import Pipeline
+from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.prediction.runs import releases
 from deltaml.prediction.trained import Trained, train
 from deltaml.prediction.versions import CORRECTIONS
+from deltaml.storage.hdf import Record
+from deltaml.storage.housekeeping import using
 from deltaml.study.fields import nearest
 from deltaml.study.loading import load_study
 from deltaml.study.schema import Study

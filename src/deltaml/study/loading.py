@@ -15,11 +15,11 @@ from pydantic import ValidationError
 from deltaml import shipped
 from deltaml.errors import Refusal
 from deltaml.molecules.datasets import DATASETS
+from deltaml.sheets.text import decode
 from deltaml.study.explore import Explore, Search, unanswerable
 from deltaml.study.fields import Section, nearest
 from deltaml.study.level import Level, Source
 from deltaml.study.schema import Goal, Molecules, Screen, Study, Validation
-from deltaml.text import decode
 
 INLINE = Path("<config>")
 """In place of a file, for a study whose keys are all given as overrides."""

@@ -14,9 +14,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from deltaml.cache import digest
 from deltaml.errors import Refusal
 from deltaml.molecules.molecule import Molecule
+from deltaml.storage.cache import digest
 
 Task = Literal["energy", "gap", "relax"]
 Electronic = Mapping[str, Sequence[Mapping[str, np.ndarray]]]

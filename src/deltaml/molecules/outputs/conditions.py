@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from deltaml.errors import Refusal
 from deltaml.molecules.molecule import Molecule
-from deltaml.text import number
+from deltaml.sheets.text import number
 
 # The enthalpy of an ideal gas does not depend on the pressure.
 _DEPENDS_ON = {"h": ("temperature",), "g": ("temperature", "pressure")}

@@ -1,0 +1,5 @@
+"""`python -m deltaml.cli`."""
+
+from deltaml.cli import main
+
+main()

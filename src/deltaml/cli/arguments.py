@@ -1,0 +1,228 @@
+"""The `deltaml` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from deltaml import shipped
+from deltaml.errors import Refusal
+from deltaml.runtime.garbage import collect_seldom
+from deltaml.runtime.home import replace_unwritable_home
+
+if TYPE_CHECKING:
+    from deltaml.cli.predicting import Request
+
+
+def main() -> None:
+    """Run the subcommand. A refusal exits with its message."""
+    options = _options(sys.argv[1:])
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # idle BLAS threads spin for 2¹⁸ cycles, not 2²⁶
+    if getattr(options, "threads", None):  # before NumPy loads
+        os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(options.threads)))
+    collect_seldom()
+    try:
+        if options.action is not _run:  # a run does so once Snakemake has found the user's profiles
+            replace_unwritable_home()
+        options.action(options)
+    except (Refusal, OSError) as error:
+        sys.exit(f"deltaml: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _options(words: list[str]) -> argparse.Namespace:
+    """The parsed command line, with Snakemake's flags as `others`."""
+
+    def is_study(word: str) -> bool:
+        return word.endswith((".yaml", ".yml")) or word in shipped.studies()
+
+    parser = _parser()
+    options, others = parser.parse_known_args(words)
+    if others and options.action is not _run:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    if others and words[1].startswith("-"):  # what was taken for the study may be the value of a flag
+        if any(map(is_study, others)):
+            parser.error("name the study before any flags for Snakemake")
+        if not is_study(str(options.study)):
+            return _options([words[0], str(shipped.DEFAULT), *words[1:]])
+    options.others = others
+    return options
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="deltaml", description="Δ-machine learning for quantum chemistry.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(action: object, summary: str) -> argparse.ArgumentParser:
+        name = action.__name__.lstrip("_")  # type: ignore[attr-defined]
+        subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        subparser.set_defaults(action=action)
+        return subparser
+
+    init = command(_init, "Write a first study for your molecules and labels.")
+    init.add_argument("molecules", type=Path, help="a file, folder, glob or archive")
+    init.add_argument("table", type=Path, nargs="?", help="the labels, unless the molecules hold them")
+    init.add_argument("--output", "-o", type=Path, default="study.yaml", help="a new file (default: %(default)s)")
+    for flag, holds in (("--column", "labels"), ("--id-column", "ids")):
+        hint = f"the name or position of the {holds}"
+        init.add_argument(flag, type=lambda text: int(text) if text.isdecimal() else text, help=hint)
+    _add_reading(init)
+    run = command(_run, "Run a study into ./results/<name>/. Other flags go to Snakemake.")
+    _add_study(run)
+    run.add_argument("--cores", "-c", help="cores to use (default: all)")
+    check = command(_check, "Read and join a study's inputs, and compute nothing.")
+    _add_study(check)
+    check.add_argument("--csv", action="store_true", help="print molecules.csv on standard output")
+
+    train = command(_train, "Train one model on all of a study's labelled molecules.")
+    _add_study(train)
+    _add_output(train, "MODEL.h5")
+    train.add_argument("--target", help="the level to predict (default: the study's last)")
+    train.add_argument("--baseline", help="such as none, pm7 or pm7+gfn2 (default: the study's last)")
+    train.add_argument("--model", help="such as paper or local (default: the study's last)")
+    train.add_argument("--smiles", action="store_true", help="also measure the error of structures built from SMILES")
+    _add_request(command(_predict, "Predict new molecules, with intervals."))
+    reactions = command(_reactions, "Predict reaction energies, with intervals.")
+    _add_request(reactions)
+    reactions.add_argument("reactions", type=Path, help="a table with `id` and `reaction`, such as a + 2 b -> c")
+    rank = command(_rank, "Rank conformers or isomers, with intervals on their relative energies.")
+    _add_request(rank)
+    rank.add_argument("--group", default="graph", help="graph (default), formula, or a stored value or table column")
+    select = command(_select, "Name the molecules of a study that are most worth labelling next.")
+    _add_study(select)
+    select.add_argument(
+        "-n", type=_between(int, 0, 2**63, "a positive whole number"), default=100, help="(default: 100)"
+    )
+    select.add_argument("--strategy", choices=("variance", "clusters", "farthest"), default="variance")
+    _add_output(select, "OUT.csv|OUT.xyz", required=False)
+
+    cache = command(_cache, "Show what a cache holds, and how much of it no study uses.")
+    cache.add_argument("folder", type=Path, nargs="?", default=Path("results/.cache"), help="default: %(default)s")
+    cache.add_argument("--prune", action="store_true", help="remove what no study uses, except computed levels")
+    cache.add_argument("--levels", action="store_true", help="with --prune, remove unused computed levels too")
+    return parser
+
+
+def _add_study(parser: argparse.ArgumentParser) -> None:
+    summary = f"a YAML file, or a shipped study: {', '.join(shipped.studies())} (default: %(default)s)"
+    parser.add_argument("study", type=Path, nargs="?", default=shipped.DEFAULT, help=summary)
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--unit", type=str.lower, choices=("angstrom", "bohr"), help="of the coordinates")
+    parser.add_argument("--ids", choices=("auto", "file", "frame"), default="auto", help="what names a molecule")
+
+
+def _add_output(parser: argparse.ArgumentParser, name: str, *, required: bool = True) -> None:
+    parser.add_argument("--output", "-o", type=Path, required=required, metavar=name, help="the file to write")
+    count = _between(int, 0, 2**16, "a positive whole number")
+    parser.add_argument("--cores", "-c", type=count, dest="threads", metavar="N", help="cores to use (default: all)")
+
+
+def _add_request(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a file from `deltaml train`")
+    parser.add_argument("molecules", type=Path, help="a file, folder, glob or archive; or SMILES in .smi or a table")
+    _add_output(parser, "OUT.csv")
+    parser.add_argument("--table", type=Path, help="baselines and any labels, in the unit and kind of the training")
+    share = _between(float, 0, 1, "between 0 and 1, such as 0.9")
+    parser.add_argument("--confidence", type=share, default=0.9, help="of the intervals (default: 0.9)")
+    _add_reading(parser)
+    parser.add_argument("--charge", type=int, help="for molecules that declare none")
+    parser.add_argument("--multiplicity", type=int, help="for molecules that declare none")
+
+
+def _between(kind: type, low: float, high: float, wanted: str) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low < kind(text) < high:
+            raise argparse.ArgumentTypeError(f"{text} is not {wanted}")
+        return kind(text)
+
+    return number
+
+
+def _init(options: argparse.Namespace) -> None:
+    from deltaml.cli.starter import write_study
+
+    write_study(
+        options.molecules,
+        options.table,
+        options.output,
+        unit=options.unit,
+        ids=options.ids,
+        id_column=options.id_column,
+        column=options.column,
+    )
+
+
+def _run(options: argparse.Namespace) -> None:
+    from deltaml.jobs.launch import run_study
+
+    run_study(options.study, options.cores, options.others)
+
+
+def _check(options: argparse.Namespace) -> None:
+    from deltaml.jobs.planner import estimate, planned
+    from deltaml.pipeline.dataset import Levels
+    from deltaml.pipeline.inputs import read_inputs
+    from deltaml.study.loading import load_study
+    from deltaml.tables.results import as_csv, molecules_table
+
+    study = load_study(options.study, to_run=False)
+    levels = Levels(study, read_inputs(study))
+    print(levels.summary(), file=sys.stderr)
+    print(estimate(planned(levels, "")), file=sys.stderr)
+    if options.csv:
+        sys.stdout.buffer.write(as_csv(molecules_table(levels)).encode())
+
+
+def _train(options: argparse.Namespace) -> None:
+    from deltaml.cli.predicting import train
+    from deltaml.prediction.training import chosen_study
+
+    study = chosen_study(options.study, options.target, options.baseline, options.model)
+    train(study, shipped.study_file(options.study), options.output, smiles=options.smiles)
+
+
+def _request(options: argparse.Namespace) -> "Request":
+    from deltaml.cli.predicting import Request
+    from deltaml.prediction.queries import Queries
+
+    queries = Queries(options.molecules, options.unit, options.ids, options.charge, options.multiplicity)
+    return Request(options.model, queries, options.output, options.table, options.confidence)
+
+
+def _predict(options: argparse.Namespace) -> None:
+    from deltaml.cli.predicting import predict
+
+    predict(_request(options))
+
+
+def _reactions(options: argparse.Namespace) -> None:
+    from deltaml.cli.predicting import reactions
+
+    reactions(_request(options), options.reactions)
+
+
+def _rank(options: argparse.Namespace) -> None:
+    from deltaml.cli.predicting import rank
+
+    rank(_request(options), options.group)
+
+
+def _select(options: argparse.Namespace) -> None:
+    from deltaml.cli.selecting import choose
+
+    choose(options.study, options.n, options.strategy, options.output)
+
+
+def _cache(options: argparse.Namespace) -> None:
+    from deltaml.storage.housekeeping import tidy
+
+    print(tidy(options.folder, prune=options.prune, levels=options.levels))
+
+
+if __name__ == "__main__":
+    main()

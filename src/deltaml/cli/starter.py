@@ -1,0 +1,210 @@
+"""What `deltaml init` does: look at the user's files, and write a first study for them."""
+
+import json
+import os
+import re
+import sys
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from deltaml.errors import Refusal
+from deltaml.fits.splits import members, split
+from deltaml.levels.plausibility import Scales
+from deltaml.molecules.declarations import meaning
+from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.reading import Ids, Unit
+from deltaml.molecules.states import read_molecules
+from deltaml.molecules.xyz import CLASH
+from deltaml.sheets.join import join_column
+from deltaml.sheets.layout import find_layout
+from deltaml.sheets.records import read_records
+from deltaml.sheets.text import number
+from deltaml.shipped import SCHEMA
+from deltaml.study.schema import Validation
+from deltaml.units import ENERGY
+
+_OPEN = "FILL_IN"
+_NOT_LEVELS = ("id", "name", "index")
+_MOST_COLUMNS, _MOST_JUDGED = 200, 500
+_LARGEST_SIZE = 2000
+
+
+class _Candidate(NamedTuple):
+    """A column or stored value that could be the target, with the unit and kind that its values show."""
+
+    column: str | int
+    values: np.ndarray
+    unit: str
+    kind: str
+
+
+def write_study(
+    path: Path,
+    table: Path | None,
+    output: Path,
+    *,
+    unit: Unit | None = None,
+    ids: Ids = "auto",
+    id_column: str | int | None = None,
+    column: str | int | None = None,
+) -> None:
+    """Write a study of the molecules at `path` to `output`, which must be new, and say what to check in it."""
+    if os.path.lexists(output):
+        raise Refusal(f"{output} exists already. Remove it, or name another file with -o")
+    molecules = read_molecules(path, unit=unit, ids=ids)
+    columns = _joined(table, id_column, column, molecules) if table else _stored(column, molecules)
+    found = [_Candidate(name, values, *_reading(values, molecules)) for name, values in columns.items()]
+    found = [candidate for candidate in found if candidate.unit != _OPEN] or found
+    if len(found) > 1:
+        names = ", ".join(f"`{candidate.column}`" for candidate in found)
+        raise Refusal(f"{table or path}: say which values to predict, with --column. These could be meant: {names}")
+    reading = _mapping(path=_relative(path, output), unit=unit, ids=None if ids == "auto" else ids)
+    source = {"table": _relative(table, output), "id_column": id_column} if table else {}
+    lines = [
+        f"# yaml-language-server: $schema={SCHEMA.absolute().as_uri()}",
+        f"molecules: {reading}  # {len(molecules):,} found",
+        "geometry: as_given  # or pm7, gfn2: relax there first",
+        "unit: kcal/mol  # of the outputs",
+        "levels:",
+        "  pm7: {compute: pm7}",
+        "  gfn2: {compute: gfn2}",
+        *(_labelled(found[0], source, molecules) if found else _UNLABELLED),
+        "baselines: [[pm7, gfn2]]  # used together; add none or pm7 to the outer list to compare",
+        "models: [local]",
+    ]
+    guessed = [molecule for molecule in molecules if molecule.guessed_state]
+    if guessed:
+        comment = textwrap.wrap(f"CHECK: {_state_advice(guessed)}.", width=110)
+        lines[2:2] = [f"# {line}" for line in comment]
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with output.open("x", encoding="utf-8", errors="backslashreplace") as file:
+        print(*lines, sep="\n", file=file)
+    print(f"Wrote {output}, for {len(molecules):,} molecules", _advice(found, output), sep="\n", file=sys.stderr)
+    if guessed:
+        print(f"{_state_advice(guessed)}. The first is `{guessed[0].id}` ({guessed[0].origin})", file=sys.stderr)
+
+
+def _state_advice(guessed: list[Molecule]) -> str:
+    return (
+        f"{len(guessed):,} of the molecules will be dropped, for an odd number of electrons or another sign of a "
+        "charge or spin that is not stated. If they are neutral radicals, add `charge: 0` under `molecules`. "
+        "If not, give each one's charge and multiplicity in its file or in a table"
+    )
+
+
+_UNLABELLED = (
+    "  # Once you have labels, fill in these lines. `kind` is atomization, total, formation, extensive or intensive.",
+    "  # target: {table: energies.csv, column: energy, unit: hartree, kind: total}",
+    "# targets: [target]",
+    "# sizes: [25, 50]  # of the training sets",
+)
+
+
+def _labelled(target: _Candidate, source: Mapping[str, str | int | None], molecules: list[Molecule]) -> list[str]:
+    """The lines on the target."""
+    labelled = [molecule for molecule, value in zip(molecules, target.values, strict=True) if np.isfinite(value)]
+    labelled = [molecule for molecule in labelled if not molecule.guessed_state] or labelled
+    return [
+        f"  # {'FILL IN unit and kind' if target.unit == _OPEN else 'CHECK unit and kind, judged from the values'}.",
+        f"  # Units: {', '.join(ENERGY)}. Kinds: atomization, total, formation, extensive, intensive.",
+        f"  target: {_mapping(**source, column=target.column, unit=target.unit, kind=target.kind)}",
+        "targets: [target]",
+        f"sizes: {_sizes(labelled)}  # of the training sets, from {len(labelled):,} labels",
+    ]
+
+
+def _advice(found: list[_Candidate], output: Path) -> str:
+    if not found:
+        return (
+            f"They hold no labels. Add a table of them to the study, or choose some to label: deltaml select {output}"
+        )
+    target = found[0]
+    opening = f"The target is column `{target.column}`."
+    if target.unit == _OPEN:
+        doubt = f"Its unit and kind cannot be told from its values: replace each {_OPEN}."
+    else:
+        doubt = f"By their size and trend, its values seem to be {target.kind} energies in {target.unit}: check that."
+    return f"{opening} {doubt}\nThen: deltaml check {output}, and deltaml run {output}"
+
+
+def _may_be_level(name: str) -> bool:
+    return name.lower() not in _NOT_LEVELS and not meaning(name.lower())
+
+
+def _stored(asked: str | int | None, molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
+    names = [name for name in dict.fromkeys(key for each in molecules for key in each.info) if _may_be_level(name)]
+    chosen = names[:_MOST_COLUMNS] if asked is None else [name for name in names if name.lower() == str(asked).lower()]
+    for molecule in molecules if asked is not None else ():
+        if (text := molecule.info.get(str(asked).lower(), "")).startswith(CLASH):
+            raise Refusal(f"--column: {molecule.origin} has {text}")
+    read = {name: np.array([number(each.info.get(name, "")) for each in molecules]) for name in chosen}
+    columns: dict[str | int, np.ndarray] = {name: values for name, values in read.items() if np.isfinite(values).any()}
+    if asked is not None and not columns:
+        raise Refusal(f"--column: the molecules hold no numbers named `{asked}`")
+    return columns
+
+
+def _joined(
+    table: Path, id_column: str | int | None, asked: str | int | None, molecules: list[Molecule]
+) -> dict[str | int, np.ndarray]:
+    """The table's columns of numbers, by header or else by position. One that cannot be read is passed over."""
+    ids = [molecule.id for molecule in molecules]
+    if asked is not None:
+        return {asked: join_column(table, asked, ids, id_column=id_column).values}
+    name, separator, records = read_records(table, [], None)
+    layout, body = find_layout(name, records, separator, [])
+    columns: dict[str | int, np.ndarray] = {}
+    refusal = layout.refusal("no column holds numbers for these molecules")
+    key = layout.id_position(body, []) if id_column is None else layout.position(id_column)
+    for place in sorted(set(layout.numeric) - {key})[:_MOST_COLUMNS]:
+        header = layout.header[place] if layout.header else ""
+        column = header if header and layout.header.count(header) == 1 else place + 1
+        try:
+            values = join_column(table, column, ids, id_column=id_column).values
+        except Refusal as error:
+            refusal = error
+            continue
+        if _may_be_level(header) and np.isfinite(values).any():
+            columns[column] = values
+    if not columns:
+        raise refusal
+    return columns
+
+
+def _reading(values: np.ndarray, molecules: list[Molecule]) -> tuple[str, str]:
+    """The unit and kind, if the values show them."""
+    known = np.flatnonzero(np.isfinite(values))
+    if not len(known):
+        raise Refusal("that column holds no number for any of these molecules")
+    known = known[:: 1 + len(known) // _MOST_JUDGED]
+    return Scales([molecules[index] for index in known]).evident_reading(values[known]) or (_OPEN, _OPEN)
+
+
+def _sizes(labelled: list[Molecule]) -> list[int]:
+    """Round sizes that every fold can supply, even if a tenth of the calculations fail."""
+    splits = split(labelled, Validation())
+    most = 0.9 * min((len(members(splits, fold)[0]) for fold in range(splits["count"])), default=0)
+    step = 50 if most > 200 else 5
+    largest = min(int(most // step * step), _LARGEST_SIZE)
+    return [largest // share for share in (8, 4, 2, 1) if largest // share >= 5]
+
+
+def _relative(path: Path, output: Path) -> str:
+    """The path as the study at `output` names it. Links are followed on the way up, as the system does for `..`."""
+    if path.is_absolute():
+        return str(path)
+    return str(Path(os.path.relpath(path.parent.resolve(), output.parent.resolve()), path.name))
+
+
+def _mapping(**keys: str | int | None) -> str:
+    """One line of YAML. Text is quoted unless every reader takes it for text."""
+
+    def written(value: str | int) -> str:
+        plain = re.fullmatch(r"(?!(null|true|false|yes|no|on|off)$)[a-z][\w./-]*", str(value), re.I)
+        return str(value) if plain else json.dumps(value, ensure_ascii=not str(value).isprintable())
+
+    return "{" + ", ".join(f"{key}: {written(value)}" for key, value in keys.items() if value is not None) + "}"

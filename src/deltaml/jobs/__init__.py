@@ -1,0 +1,1 @@
+"""All that knows Snakemake or Slurm: the plan, its resources, the launch, the terminal and publishing."""

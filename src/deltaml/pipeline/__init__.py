@@ -1,0 +1,1 @@
+"""A study's data, and its cached stages from levels to fits."""

@@ -1,0 +1,1 @@
+"""Threads, SIMD, and the set-up of our processes."""

@@ -1,0 +1,1 @@
+"""Users' CSV, text and xlsx tables in, and our CSV out."""

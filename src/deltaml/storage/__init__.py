@@ -1,0 +1,1 @@
+"""Checksummed HDF5 files, the cache that holds them, receipts, and pruning."""

@@ -1,0 +1,161 @@
+"""Who uses a cache, what it holds, and the removal of what nobody uses.
+
+Each run leaves a note in the cache's `users/` that leads to its study's receipts, and receipts name cache files.
+A command that works without Snakemake names its files in the note itself.
+"""
+
+import json
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from deltaml.errors import Refusal
+from deltaml.storage import hdf, temporary
+from deltaml.storage.cache import digest
+from deltaml.storage.receipts import read_receipt
+
+_REBUILT = ("molecules", "splits", "descriptors", "kernels", "fits", "explore")
+_CLOCK_SLACK = 2  # seconds by which a file's time stamp may precede its writing
+
+
+@dataclass(frozen=True)
+class _User:
+    """A study or command, the names of its `files`, and the time `since` which it has worked.
+
+    Until it has `finished`, it may yet take up the files of its earlier versions, so they are among its own.
+    """
+
+    name: str
+    files: set[str]
+    finished: bool
+    since: float
+
+
+def enrol(root: Path, folder: Path, receipts: Sequence[str]) -> None:
+    """Note that the study in `folder`, whose jobs write these `receipts`, uses the cache at `root`."""
+    note = root / "users" / f"{digest(folder.resolve())}.json"
+    _write(note, folder, receipts=[os.path.relpath(receipt, folder) for receipt in receipts])
+
+
+@contextmanager
+def using(root: Path, owner: Path, command: str) -> Iterator[set[Path]]:
+    """Note that a `command` uses the cache during the block, and afterwards the files that the block adds to the set.
+
+    They stay in use while the file or folder `owner` exists. A cache that cannot be written to gets no note.
+    """
+    note = root / "users" / f"{digest(owner.resolve(), command)}.json"
+    earlier = {name for user in _earlier(note) for name in user.files}
+    used: set[Path] = set()
+
+    def write(finished: bool) -> None:
+        files = sorted(earlier | {path.name for path in used})
+        with suppress(OSError):
+            _write(note, owner, command=command, files=files, finished=finished)
+
+    write(False)
+    try:
+        yield used
+        earlier.clear()
+    finally:
+        write(True)
+
+
+def tidy(root: Path, *, prune: bool = False, levels: bool = False) -> str:
+    """A table of what the cache holds. `prune` removes what no study uses, but computed levels only with `levels`."""
+    if (root / "results/.cache").is_dir():
+        root = root / "results/.cache"
+    if not ((root / "users").is_dir() or any(root.glob("molecules/*.h5"))):
+        raise Refusal(f"{root}: not a deltaml cache. Name the folder that a study's `cache:` gives")
+    if levels and not prune:
+        raise Refusal("--levels goes with --prune")
+    held = _files(root)  # before the users, so that a run which starts meanwhile loses nothing that it writes
+    users = {user.name: user for note in sorted(root.glob("users/*.json")) for user in _users_in(note)}
+    if prune and not (root / "users").is_dir():
+        raise Refusal(f"{root}: no study has recorded its use of this cache. Run your studies again first")
+    unfinished = [user for user in users.values() if not user.finished]
+    used = set().union(*(user.files for user in users.values()))
+    since = min((user.since for user in unfinished), default=float("inf"))
+    removable = (*_REBUILT, "levels") if levels else _REBUILT
+
+    rows, freed, spared = [("stage", "files", "size", "unused")], 0, 0
+    for stage, files in sorted(held.items()):
+        known = stage.split("/")[0] in (*_REBUILT, "levels")
+        unused = [path for path, stat in files.items() if known and path.name not in used and stat.st_mtime < since]
+        if prune and stage.split("/")[0] in removable:
+            while unused:
+                (path := unused.pop()).unlink(missing_ok=True)
+                freed += files.pop(path).st_size
+        idle = sum(files[path].st_size for path in unused)
+        spared += idle
+        rows.append((stage, str(len(files)), _size(sum(stat.st_size for stat in files.values())), _size(idle)))
+    if prune:
+        temporary.sweep(root)
+
+    width = max(len(row[0]) for row in rows)
+    lines = [f"{stage:<{width}}  {count:>7}  {size:>9}  {idle:>9}" for stage, count, size, idle in rows]
+    lines.append("Used by:" if users else "No study uses it.")
+    lines += [f"  {user.name}{' (running or unfinished)' * (user in unfinished)}" for user in users.values()]
+    if unfinished:
+        lines.append("All that was written since an unfinished study began counts as used.")
+    if prune:
+        lines.append(f"Removed {_size(freed)}.")
+    if prune and spared:
+        lines.append(f"Kept {_size(spared)} of computed levels that no study uses. Add --levels to remove them too.")
+    return "\n".join(lines)
+
+
+def _write(note: Path, owner: Path, **content: Any) -> None:
+    place = owner.resolve()
+    since = min([time.time() - _CLOCK_SLACK, *(user.since for user in _earlier(note) if not user.finished)])
+    places = [str(place), os.path.relpath(place, note.parents[1].resolve())]  # the second survives a move of both
+    hdf.replace(note, json.dumps({"folders": places, "since": since, **content}, indent=1).encode())
+
+
+def _earlier(note: Path) -> list[_User]:
+    try:
+        return list(_users_in(note))
+    except Refusal:
+        return []
+
+
+def _users_in(note: Path) -> Iterator[_User]:
+    """Whom a note leads to, unless the results or the study file have been deleted. A copied project gives two."""
+    try:
+        content = json.loads(note.read_bytes())
+        since = float(content["since"])
+        for place in {(note.parents[1] / name).resolve() for name in content["folders"]}:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if "command" in content:
+                    place.stat()
+                    yield _User(f"{place}: {content['command']}", set(content["files"]), content["finished"], since)
+                    continue
+                next((place / "work").iterdir(), None)
+                receipts = [read_receipt(place / name) for name in content["receipts"]]
+                if not (finished := None not in receipts):
+                    receipts = [read_receipt(receipt) for receipt in place.glob("work/*/*.json")]
+                files = {Path(name).name for receipt in receipts for name in receipt or ()}
+                yield _User(str(place), files, finished, since)
+    except (ValueError, LookupError, TypeError):
+        raise Refusal(f"{note} is damaged. Run its study again, or delete the file") from None
+    except OSError as error:
+        raise Refusal(f"cannot tell what the study of {note} uses: {error}") from None
+
+
+def _files(root: Path) -> dict[str, dict[Path, os.stat_result]]:
+    """The results and downloads by stage. Each calculation is a stage of its own."""
+    held: dict[str, dict[Path, os.stat_result]] = defaultdict(dict)
+    for pattern in (*(f"{stage}/*.h5" for stage in _REBUILT), "levels/*/*.h5", "downloads/*"):
+        for path in root.glob(pattern):
+            with suppress(FileNotFoundError):
+                held[path.parent.relative_to(root).as_posix()][path] = path.stat()
+    return held
+
+
+def _size(count: int) -> str:
+    power = min((len(str(count)) - 1) // 3, 4)
+    return f"{count / 1000**power:.1f} {' kMGT'[power]}B" if power else f"{count} B"
