@@ -25,6 +25,7 @@ lint: .venv/ready-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 schema: .venv/ready
 	$(BIN)/python -m deltaml.study.editors >workflow/study.schema.json

@@ -3,11 +3,14 @@
 from typing import Any
 
 from deltaml.jobs.running import running
+from deltaml.study.recipe import Description
 
 
 def main(snakemake: Any) -> None:
+    params = snakemake.params
     with running(snakemake) as job:
-        job.pipeline.chunk(job.arguments["model"], tuple(job.arguments["methods"]), job.arguments["start"])
+        description = Description(params.model, tuple(params.features))
+        job.pipeline.described(description).chunk(params.start)
 
 
 if __name__ == "__main__":

@@ -3,16 +3,17 @@
 from typing import Any
 
 from deltaml.figures import draw_all
-from deltaml.jobs.running import running
-from deltaml.tables.results import read_table
+from deltaml.jobs.running import folders_of, running
+from deltaml.tables.files import read_table
 
 
 def main(snakemake: Any) -> None:
+    params = snakemake.params
     with running(snakemake) as job:
-        curves, predictions = (
-            read_table(job.needed["tables"] / f"{n}.csv") for n in ("learning_curves", "predictions")
-        )
-        draw_all(curves, predictions, job.study.unit, job.study.geometry, job.folder)
+        (tables,) = folders_of(snakemake.input.tables)
+        curves = read_table(tables / "learning_curves.csv")
+        predictions = read_table(tables / "predictions.csv")
+        draw_all(curves, predictions, params.unit, params.geometry, job.folder)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,18 @@
-"""Fit every target, baseline, model and size in one outer fold."""
+"""Fit every recipe and size in one outer fold."""
 
-import logging
 from typing import Any
 
-from deltaml.jobs.running import running
+from deltaml.jobs.running import log, running
+from deltaml.pipeline.crossval import CrossValidation
 
 
 def main(snakemake: Any) -> None:
+    params = snakemake.params
     with running(snakemake) as job:
-        for result in job.pipeline.fits(job.arguments["fold"]):
-            name = f"{result.pair.target} from {result.pair.label}, {result.model}, N = {result.size}"
-            logging.getLogger("deltaml").info("%s: %s", name, result.fit.details)
+        for result in CrossValidation(job.study, job.pipeline).results(params.fold):
+            recipe = result.recipe
+            name = f"{recipe.target} from {recipe.baseline_label}, {recipe.model}, N = {result.size}"
+            log.info("%s: %s", name, result.details)
 
 
 if __name__ == "__main__":

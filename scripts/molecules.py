@@ -1,15 +1,15 @@
 """Store the study's molecules and given levels, and log what was read."""
 
-import logging
 from typing import Any
 
-from deltaml.jobs.running import running
-from deltaml.pipeline.dataset import Levels
+from deltaml.jobs.running import log, running
+from deltaml.pipeline.dataset import Dataset
 
 
 def main(snakemake: Any) -> None:
     with running(snakemake) as job:
-        logging.getLogger("deltaml").info("%s", Levels(job.study, job.pipeline.levels.inputs).summary())
+        as_read = Dataset(job.pipeline.dataset.inputs, job.study.requirements)
+        log.info("%s", as_read.summary())
 
 
 if __name__ == "__main__":

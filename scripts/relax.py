@@ -3,15 +3,17 @@
 from typing import Any
 
 from deltaml.jobs.running import running
-from deltaml.levels.calculators import Calculation
-from deltaml.pipeline.dataset import changes, relaxed
+from deltaml.levels.calculation import Calculation
+from deltaml.levels.protocol import changes, relaxed
 
 
 def main(snakemake: Any) -> None:
+    params = snakemake.params
     with running(snakemake) as job:
-        molecules = job.pipeline.levels.molecules[slice(*job.arguments["span"])]
-        calculate, step = job.pipeline.calculate, Calculation(**job.arguments["calculation"])
-        changes(calculate, step, molecules, relaxed(calculate, step, molecules))
+        relaxation = Calculation.of(params.method, "relax", timeout=params.timeout)
+        molecules = job.pipeline.dataset.molecules[params.start : params.stop]
+        minima = relaxed(job.pipeline.calculate, relaxation, molecules)
+        changes(job.pipeline.calculate, relaxation, molecules, minima)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,18 @@
 from typing import Any
 
 from deltaml.jobs.running import running
+from deltaml.pipeline.crossval import CrossValidation
 
 
 def main(snakemake: Any) -> None:
+    params = snakemake.params
     with running(snakemake) as job:
-        job.pipeline.solve_step(**job.arguments)
+        crossval = CrossValidation(job.study, job.pipeline)
+        recipe = job.study.recipes[params.recipe]
+        if params.pieces is None:
+            crossval.finish_large_fit(params.fold, recipe, params.size)
+        else:
+            crossval.prepare_large_fit(params.fold, recipe, params.size, params.pieces)
 
 
 if __name__ == "__main__":

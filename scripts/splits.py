@@ -1,16 +1,15 @@
 """Settle which molecules are used, and split them into folds."""
 
-import logging
 from typing import Any
 
-from deltaml.jobs.running import running
+from deltaml.jobs.running import log, running
+from deltaml.pipeline.crossval import CrossValidation
 
 
 def main(snakemake: Any) -> None:
     with running(snakemake) as job:
-        log = logging.getLogger("deltaml")
-        log.info("%s", job.pipeline.levels.summary())
-        log.info("folds keep together each %s", job.pipeline.splits["grouping"])
+        log.info("%s", job.pipeline.dataset.summary())
+        log.info("folds keep together each %s", CrossValidation(job.study, job.pipeline).splits.grouping)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from support import edit_study, pipeline_of, write_study
+from support import edit_study, tables_of, write_study
 from threadpoolctl import threadpool_limits
 
-from deltaml.tables.results import all_tables, write_tables
+from deltaml.study.loading import load_study
+from deltaml.tables.files import write_tables
 
 LEVELS = {
     "low": {"table": "energies.csv", "column": "low"},
@@ -23,9 +24,9 @@ import os, sys, time
 if "serve" in sys.orig_argv[-1]:
     from deltaml.levels.calculators import mopac
 
-    def run(molecule, calculation, sound=mopac.run):
+    def run(molecule, *arguments, sound=mopac.run, **keys):
         fault = {faults}.get(molecule.id)
-        return eval(fault) if fault else sound(molecule, calculation)
+        return eval(fault) if fault else sound(molecule, *arguments, **keys)
 
     mopac.run = run
 """
@@ -42,9 +43,8 @@ def assert_as_from_nothing(study):
     with TemporaryDirectory() as scratch, threadpool_limits(1):  # as the jobs of a small study have
         twin = Path(shutil.copy(study, study.with_name("twin.yaml")))
         edit_study(twin, cache=f"{scratch}/cache")
-        pipeline = pipeline_of(twin)
-        write_tables(all_tables(pipeline), clean := Path(scratch, "tables"))
-        tables = study.parent / "results" / pipeline.study.name / "tables"
+        write_tables(tables_of(twin), clean := Path(scratch, "tables"))
+        tables = study.parent / "results" / load_study(twin).name / "tables"
         assert {path.name for path in tables.iterdir()} == {path.name for path in clean.iterdir()}
         for path in clean.iterdir():
             found, expected = pd.read_csv(tables / path.name), pd.read_csv(path)

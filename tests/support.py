@@ -15,11 +15,14 @@ from ase.data import chemical_symbols
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
+from deltaml.levels.calculation import Calculation
 from deltaml.levels.kinds import ATOM_HEATS
 from deltaml.molecules import qm9
 from deltaml.molecules.molecule import Molecule
-from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.crossval import CrossValidation
+from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.pipeline import Pipeline
+from deltaml.pipeline.reading import Reader
 from deltaml.study.loading import load_study
 from deltaml.tables.results import all_tables
 
@@ -91,13 +94,30 @@ def edit_study(path, **keys):
 
 
 def pipeline_of(path):
+    return Pipeline.of(load_study(path))
+
+
+def last_task(path):
+    """A study's pipeline, its last recipe, and that recipe's task on all used molecules."""
     study = load_study(path)
-    return Pipeline(study, inputs_key(study))
+    pipeline = Pipeline.of(study)
+    return pipeline, study.recipes[-1], pipeline.task(study.recipes[-1])
+
+
+def as_read(path):
+    """A study's data set with nothing computed, as `deltaml check` sees it."""
+    study = load_study(path, to_run=False)
+    return Dataset(Reader(study, study.requirements).read(), study.requirements)
+
+
+def calculated(method, molecule, task="energy", **options):
+    """A calculator's arrays, in this process."""
+    return Calculation.of(method, options=options).calculator.run(molecule, task)
 
 
 def tables_of(path):
     """A study's tables, computed in this process."""
-    return {name: pd.DataFrame(rows[1:], columns=rows[0]) for name, rows in all_tables(pipeline_of(path)).items()}
+    return all_tables(CrossValidation(load_study(path)))
 
 
 def published(folder, table, name="trial"):

@@ -17,7 +17,9 @@ import yaml
 from scipy.spatial.distance import cdist
 from support import CHECKOUT, command, published, write_study
 
-from deltaml import cli, shipped
+import deltaml
+from deltaml import shipped
+from deltaml.cli.arguments import parse_arguments
 from deltaml.jobs import launch
 from deltaml.study.loading import load_study
 
@@ -130,31 +132,30 @@ def test_the_rule_graph_is_the_workflows(tmp_path):
     assert set(re.findall(r"^rule (\w+):", declared, re.M)) <= set(rules.values())
 
 
-def test_the_recipes_extend_a_copy_of_the_package(tmp_path):
-    shutil.copytree(CHECKOUT / "src", tmp_path / "src")
-    for recipe in blocks(DOCS / "architecture.md", "python"):
-        with (tmp_path / "src/deltaml" / recipe.split()[1]).open("a") as file:
-            file.write(recipe)
-    levels = {"gfn1": {"compute": "gfn1"}}
-    keys = {"levels": levels, "targets": ["b3lyp_e"], "baselines": ["none", "gfn1"], "models": ["histogram", "cauchy"]}
-    write_study(tmp_path, 5, molecules={"dataset": "qm9", "first": 60}, **keys)
-    script = """
-from pathlib import Path
-from deltaml.tables import results as tables
-from deltaml import DeltaRegressor, cli
-from support import pipeline_of
-import sys
+def test_another_package_adds_a_calculator_and_models(tmp_path, monkeypatch):
+    page, site = DOCS / "architecture.md", tmp_path / "site"
+    (metadata := site / "my_methods-1.0.dist-info").mkdir(parents=True)
+    (site / "my_methods.py").write_text("\n".join(blocks(page, "python")))
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: my-methods\nVersion: 1.0\n")
+    with (metadata / "entry_points.txt").open("w") as file:
+        for group, names in tomllib.loads(*blocks(page, "toml"))["project"]["entry-points"].items():
+            print(f"[{group}]", *(f"{name} = {value}" for name, value in names.items()), sep="\n", file=file)
+    keys = {"targets": ["b3lyp_e"], "baselines": ["none", "gfn1"], "models": ["histogram", "cauchy"]}
+    keys |= {"molecules": {"dataset": "qm9", "first": 60}, "validation": {"outer": 2}, "sizes": [28]}
+    write_study(tmp_path, 5, levels={"gfn1": {"compute": "my-gfn1", "accuracy": "0.5"}}, **keys)
 
-tables.write_tables(tables.all_tables(pipeline_of(Path("study.yaml"))), Path("results/trial/tables"))
-for line in ("check study.yaml", "train study.yaml -o model.h5", "predict model.h5 molecules.xyz -o out.csv"):
-    sys.argv[1:] = line.split()
-    cli.main()
-"""
-    shell(f"python -c {shlex.quote(script)}", tmp_path, PYTHONPATH=f"{tmp_path}/src{os.pathsep}{CHECKOUT}/tests")
+    with monkeypatch.context() as installed:
+        installed.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+        command(tmp_path, "run", "study.yaml")
+        command(tmp_path, "train", "study.yaml", "--model", "histogram", "-o", "model.h5")
+        command(tmp_path, "predict", "model.h5", "molecules.xyz", "-o", "out.csv")
     errors = published(tmp_path, "learning_curves").set_index(["model", "baseline", "size"])["mae"]
     for model in ("histogram", "cauchy"):
-        assert errors[model, "gfn1", 30] < errors[model, "none", 30] < errors[model, "none", 0]
+        assert errors[model, "gfn1", 28] < errors[model, "none", 28] < errors[model, "none", 0]
+    assert '"accuracy": 0.5' in (tmp_path / "results/trial/provenance.json").read_text()
     assert pd.read_csv(tmp_path / "out.csv")["status"].tolist() == ["ok"] * 5
+    refusal = command(tmp_path, "predict", "model.h5", "molecules.xyz", "-o", "out.csv", succeeds=False).stderr
+    assert "cannot use the model" in refusal
 
 
 def check_study(text, folder, overrides=None):
@@ -193,12 +194,12 @@ def test_commands_are_valid(page, tmp_path, capsys):
     for words in command_lines(page):
         if all(word.startswith("-") for word in words[1:]):  # a mention: the command and its flags must exist
             with pytest.raises(SystemExit, match=r"^0$"):
-                cli._options([words[0], "--help"])
+                parse_arguments([words[0], "--help"])
             usage = capsys.readouterr().out
             assert words[0] == "run" or set(words[1:]) <= set(re.findall(r"--?[\w-]+", usage)), words
             if words[0] != "run":
                 continue
-        options = cli._options(words)
+        options = parse_arguments(words)
         overrides = launch._overrides(launch._parsed(options.others)[1].config) if options.others else {}
         study = getattr(options, "study", Path("study.yaml"))
         if study.suffix and study.parent == Path():  # the reader's own file
@@ -227,6 +228,8 @@ def test_links_resolve(page):
 def test_the_citation_names_this_release():
     cited = yaml.safe_load((CHECKOUT / "CITATION.cff").read_text())
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-    assert (cited["title"], cited["version"], cited["license"]) == tuple(
-        map(project.get, ("name", "version", "license"))
+    assert (cited["title"], cited["version"], cited["license"]) == (
+        project["name"],
+        deltaml.__version__,
+        project["license"],
     )

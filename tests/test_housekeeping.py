@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 from support import write_study
 
-from deltaml.cli.predicting import train
+from deltaml.cli.training import train
 from deltaml.errors import Refusal
-from deltaml.prediction.training import chosen_study
 from deltaml.storage import hdf
 from deltaml.storage.housekeeping import enrol, tidy, using
 from deltaml.storage.receipts import write_receipt
@@ -82,7 +81,7 @@ def test_nothing_is_removed_in_doubt(cache, tmp_path):
 
 def test_training_keeps_its_files_until_the_study_file_goes(tmp_path):
     path, root = write_study(tmp_path, 20, sizes=[]), tmp_path / "results/.cache"
-    train(chosen_study(path), path, tmp_path / "model.h5")
+    train(path, tmp_path / "model.h5")
     files = held(root)
     assert "study.yaml: train paper for high from low\n" in tidy(root, prune=True)
     assert held(root) == files != set()
@@ -94,10 +93,10 @@ def test_training_keeps_its_files_until_the_study_file_goes(tmp_path):
 def test_a_command_keeps_new_files_while_it_runs_and_earlier_ones_if_it_fails(cache, tmp_path):
     path = tmp_path / "study.yaml"
     path.touch()
-    with using(cache, path, "train") as used:
+    with using(cache, path, "train") as handle:
         hdf.write(cache / "fits/new.h5", {})
         assert "train (running or unfinished)" in tidy(cache, prune=True)
-        used.add(cache / "fits/new.h5")
+        handle.used.add(cache / "fits/new.h5")
     with pytest.raises(KeyboardInterrupt), using(cache, path, "train"):
         raise KeyboardInterrupt
     assert "unfinished" not in tidy(cache, prune=True)

@@ -3,18 +3,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, edit_study, g2, small_molecules, tables_of, write_study, write_xyz
+from support import as_read, command, edit_study, g2, small_molecules, tables_of, write_study, write_xyz
 
 from deltaml.errors import Refusal
 from deltaml.molecules.molecule import Molecule
-from deltaml.pipeline.dataset import Levels
-from deltaml.pipeline.inputs import read_inputs
-from deltaml.study.loading import load_study
-
-
-def checked(study):
-    study = load_study(study, to_run=False)
-    return Levels(study, read_inputs(study))
 
 
 def case(folder, shared, table, **high):
@@ -36,11 +28,9 @@ def test_check_prints_the_table_alone_and_names_the_drop(tmp_path, shared):
 
 def test_hartree_is_refused_until_it_is_declared(tmp_path, shared):
     with pytest.raises(Refusal, match=r"bad_hartree_as_kcal.csv, line 2.*`high`.*`unit: hartree`"):
-        checked(case(tmp_path, shared, "bad_hartree_as_kcal.csv"))
-    inputs = checked(case(tmp_path, shared, "bad_hartree_as_kcal.csv", unit="Hartree")).inputs
-    assert inputs["values"][inputs["levels"].index("high")] == pytest.approx(
-        [-232.6148, -512.8391, -810.4765], abs=1e-6
-    )
+        as_read(case(tmp_path, shared, "bad_hartree_as_kcal.csv"))
+    inputs = as_read(case(tmp_path, shared, "bad_hartree_as_kcal.csv", unit="Hartree")).inputs
+    assert inputs.given["high"] == pytest.approx([-232.6148, -512.8391, -810.4765], abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +55,7 @@ def test_values_of_another_unit_or_kind_are_refused_with_what_fits(tmp_path, col
     table[["total", "gap"]] = [[float(m.info["u0"]), float(m.info["gap"])] for m in small_molecules(60)]
     table.assign(**{column: table[column] * factor}).to_csv(tmp_path / "energies.csv", index=False)
     with pytest.raises(Refusal, match=remedy):
-        checked(study)
+        as_read(study)
 
 
 def test_atoms_dimers_and_stretched_bonds_are_ordinary(tmp_path):
@@ -76,7 +66,7 @@ def test_atoms_dimers_and_stretched_bonds_are_ordinary(tmp_path):
     energies = {"C": 0, "argon": -0.28, "far": -2}
     molecules = [g2("C"), pair("argon", 18, 3.8), pair("far", 7, 4.0)]
     write_xyz(tmp_path / "molecules.xyz", molecules, lambda m: f"id={m.id} e={energies[m.id]}")
-    levels = checked(study)
+    levels = as_read(study)
     assert levels.status == ["used"] * 3
     assert [molecule.multiplicity for molecule in levels.molecules] == [3, 1, 1]
 
@@ -103,12 +93,12 @@ def test_charges_come_from_a_table_and_are_checked(tmp_path):
     study = write_study(tmp_path, molecules=molecules, levels={}, targets=[], baselines=None, sizes=[])
     write_xyz(tmp_path / "molecules.xyz", [g2("H2O"), g2("OH"), g2("CH4")])
     (tmp_path / "states.csv").write_text("id,q\nOH,-1\nH2O,+1\n")
-    levels = checked(study)
+    levels = as_read(study)
     assert [(m.charge, m.multiplicity) for m in levels.molecules[:2]] == [(1, 2), (-1, 1)]
     assert levels.status[2] == "no charge is given"
     edit_study(study, molecules=molecules | {"multiplicity": 1})
     with pytest.raises(Refusal, match=r"line 1.*9 electrons"):
-        checked(study)
+        as_read(study)
 
 
 @pytest.mark.parametrize("group", ["formula", {"table": "energies.csv", "column": "family"}])
@@ -136,17 +126,17 @@ def test_ids_that_look_like_formulas_stay_text_and_join_back(tmp_path):
     (tmp_path / "out.csv").write_text(command(tmp_path, "check", study, "--csv").stdout)
     assert "\n'=1+1," in (tmp_path / "out.csv").read_text()
     edit_study(study, levels={"high": {"table": "out.csv", "column": "high"}})
-    assert checked(study).inputs["values"].tolist() == [[-230]]
+    assert as_read(study).inputs.given["high"].tolist() == [-230]
 
 
 def test_an_odd_electron_count_drops_its_molecule_until_a_charge_is_stated(tmp_path):
     study = write_study(tmp_path, levels={}, targets=[], baselines=None, sizes=[])
     write_xyz(tmp_path / "molecules.xyz", [g2("H2O"), g2("OH"), g2("N")])
-    first, radical, atom = checked(study).status
+    first, radical, atom = as_read(study).status
     assert (first, atom) == ("used", "used")
     assert "`charge: 0`" in radical
     edit_study(study, molecules={"path": "molecules.xyz", "charge": 0})
-    levels = checked(study)
+    levels = as_read(study)
     assert levels.status == ["used"] * 3
     assert [molecule.multiplicity for molecule in levels.molecules] == [1, 2, 4]
 
@@ -157,11 +147,11 @@ def test_a_stated_spin_outranks_the_default_and_may_agree_with_a_table(tmp_path)
     (tmp_path / "states.csv").write_text("id,m\nO2,3\n")
     for multiplicity in (1, {"table": "states.csv", "column": "m"}):
         edit_study(study, molecules={"path": "molecules.xyz", "multiplicity": multiplicity})
-        assert checked(study).molecules[0].multiplicity == 3
+        assert as_read(study).molecules[0].multiplicity == 3
 
 
 def test_a_level_under_a_key_with_two_values_is_refused(tmp_path):
     study = write_study(tmp_path, levels={"high": {"column": "E"}}, baselines=None, sizes=[])
     write_xyz(tmp_path / "molecules.xyz", [g2("H2O")], lambda _: "E=-230 e=-220")
     with pytest.raises(Refusal, match=r"line 1.*E=-230 and e=-220"):
-        checked(study)
+        as_read(study)

@@ -110,7 +110,7 @@ def test_studies(folder, text):
     except Refusal as refusal:
         assert str(refusal).startswith(str(path))
     else:
-        assert study.pairs and "\0" not in str(study.cache)
+        assert study.recipes and "\0" not in str(study.cache)
 
 
 @settings(max_examples=150)

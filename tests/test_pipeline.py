@@ -4,8 +4,9 @@ import pytest
 from scipy.stats import pearsonr
 from support import edit_study, pipeline_of, tables_of, write_study
 
-from deltaml.models import MODELS
-from deltaml.pipeline import pipeline
+from deltaml.pipeline import described
+from deltaml.pipeline.selecting import selected
+from deltaml.study.recipe import Description
 
 CURVE = ["target", "baseline", "model", "size"]
 
@@ -79,22 +80,22 @@ def test_a_total_energy_with_an_unseen_element_gets_no_number(tmp_path):
 
 @pytest.mark.parametrize("model", ["paper", "local"])
 def test_some_descriptors_are_the_same_from_chunks_or_by_themselves(tmp_path, monkeypatch, model):
-    monkeypatch.setattr(pipeline, "CHUNK", 25)
-    monkeypatch.setattr(pipeline, "TILE", 20)
-    stages, kernels = pipeline_of(write_study(tmp_path, models=[model])), MODELS[model].stage("kernels")
+    monkeypatch.setattr(described, "CHUNK", 25)
+    monkeypatch.setattr(described, "TILE", 20)
+    pipeline = pipeline_of(write_study(tmp_path, models=[model]))
+    stage = pipeline.described(Description(model, ()))
     places = np.array([55, 3, 30, 59, 26, 0])
-    alone = stages.described(model, (), places)
-    assert len(list(stages.cache.root.glob("descriptors/*"))) == 1  # the basis, and no chunk
-    whole = stages.descriptors(model, ())
-    expected = kernels.compare(whole, whole)[:, places]
-    for some in (alone, stages.descriptors(model, (), places)):
-        np.testing.assert_allclose(kernels.compare(some, whole), expected, rtol=1e-4, atol=1e-4)
+    alone = stage.descriptors_alone(places)
+    assert len(list(pipeline.cache.root.glob("descriptors/*"))) == 1  # the representation, and no chunk
+    whole, compare = stage.all_descriptors(), stage.representation.compare
+    for some in (alone, stage.descriptors(places)):
+        np.testing.assert_allclose(compare(some, whole), compare(whole, whole)[:, places], rtol=1e-4, atol=1e-4)
 
 
 def test_a_mostly_unlabelled_set_stores_no_kernel(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "TILE", 40)
+    monkeypatch.setattr(described, "TILE", 40)
     study = write_study(tmp_path, sizes=[10])
-    assert pipeline.tiles(pipeline_of(study).levels) == [(0, 0), (1, 0), (1, 1)]
+    assert described.stored_tiles(pipeline_of(study).dataset) == [(0, 0), (1, 0), (1, 1)]
     energies = pd.read_csv(tmp_path / "energies.csv")
     energies.assign(high=energies["high"].mask(energies.index >= 25)).to_csv(tmp_path / "energies.csv", index=False)
     assert tables_of(study)["learning_curves"]["count"].tolist() == [25] * 4
@@ -104,9 +105,12 @@ def test_a_mostly_unlabelled_set_stores_no_kernel(tmp_path, monkeypatch):
 def test_selection_from_a_large_set_describes_only_its_candidates(tmp_path, monkeypatch):
     study = write_study(tmp_path, models=["local"])
     candidates, labelled = np.arange(59, 8, -5), np.array([31, 2])
-    tiled = pipeline_of(study).selected(candidates, labelled, 4, "farthest")
+    tiled = selected(pipeline_of(study), Description("local", ()), candidates, labelled, 4, "farthest")
     edit_study(study, cache="other")
-    monkeypatch.setattr(pipeline, "TILE", 20)
-    monkeypatch.setattr(pipeline, "_MOST_TILED", 0)
-    assert pipeline_of(study).selected(candidates, labelled, 4, "farthest").tolist() == tiled.tolist()
+    monkeypatch.setattr(described, "TILE", 20)
+    monkeypatch.setattr(described, "_MOST_TILED", 0)
+    assert (
+        selected(pipeline_of(study), Description("local", ()), candidates, labelled, 4, "farthest").tolist()
+        == tiled.tolist()
+    )
     assert len(list(tmp_path.glob("other/descriptors/*"))) == 1  # the basis

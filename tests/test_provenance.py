@@ -5,9 +5,9 @@ import pytest
 from faults import small_study
 
 from deltaml.errors import Refusal
-from deltaml.pipeline.inputs import inputs_key
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.pipeline.provenance import provenance
+from deltaml.pipeline.reading import Reader
 from deltaml.study.loading import load_study
 
 
@@ -25,9 +25,9 @@ def test_defaults_and_versions_are_recorded(tmp_path):
 
 def test_an_input_edited_after_it_was_hashed_is_not_stored_under_that_hash(tmp_path):
     study = load_study(small_study(tmp_path))
-    key = inputs_key(study)
+    key = Reader(study, study.requirements).key()
     with (tmp_path / "energies.csv").open("a") as table:
         table.write("\n")
     with pytest.raises(Refusal, match="changed during the run"):
-        Pipeline(study, key)
+        Pipeline.of(study, inputs_key=key)
     assert not list(study.cache.rglob("*.h5"))

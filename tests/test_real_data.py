@@ -8,7 +8,7 @@ from support import CHECKOUT, tables_of, write_study
 
 import deltaml
 from deltaml.errors import Refusal
-from deltaml.levels.calculators import Calculation
+from deltaml.levels.calculation import Calculation
 from deltaml.levels.store import calculate
 from deltaml.molecules.datasets import DATASETS, Dataset
 from deltaml.storage.cache import Cache
@@ -87,8 +87,8 @@ def test_pm7_agrees_with_the_published_closed_shell_values(tmp_path, shared):
 
 def test_pm7_finds_the_ground_state_of_diethyl_sulfate(tmp_path, shared):
     sulfate = deltaml.read_molecules(shared / "data/pruned-hof/1694prunedHOF_geom_01.xyz.xz", ids="frame")[1196]
-    sulfate.positions = calculate(Cache(tmp_path), Calculation("pm7", "relax"), [sulfate])[0].arrays["positions"]
-    found = calculate(Cache(tmp_path), Calculation("pm7"), [sulfate])[0]
+    sulfate.positions = calculate(Cache(tmp_path), Calculation.of("pm7", "relax"), [sulfate])[0].arrays["positions"]
+    found = calculate(Cache(tmp_path), Calculation.of("pm7"), [sulfate])[0]
     assert found.arrays["value"] == pytest.approx(-176.29, abs=0.02)
 
 
@@ -116,7 +116,7 @@ def test_larger_molecules_after_a_short_conversion(tmp_path, shared):
 
 @pytest.mark.parametrize("path", sorted((CHECKOUT / "config").glob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_studies_are_valid(path):
-    assert load_study(path).pairs
+    assert load_study(path).recipes
 
 
 def test_local_learns_heats_of_formation_of_many_elements(tmp_path, shared):

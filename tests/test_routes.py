@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,9 +6,13 @@ from support import write_study
 
 from deltaml.errors import Refusal
 from deltaml.study.loading import load_study
-from deltaml.tables.routes import labels_needed, routes
+from deltaml.tables.routes import labels_needed, routes_table
 
 SIZES = (100, 200, 400, 800)
+
+
+def routes(study, curves):
+    return routes_table(study, pd.DataFrame(curves, columns=["target", "baseline", "model", "size", "mae", "count"]))
 
 
 @given(st.integers(101, 100_000), st.floats(0.1, 1))
@@ -31,13 +36,13 @@ def test_the_cheapest_route_counts_the_baseline_of_every_molecule(tmp_path, low,
         ("high", name, "paper", n, (at / n) ** 0.5, 60) for name, at in (("none", 700), ("low", 150)) for n in SIZES
     ]
     rows = routes(study, curves)
-    assert [row[6] for row in rows] == pytest.approx([700, 150 + 5150 * low, 5000])
-    assert [row[1] for row in rows if row[7]] == [best]
+    assert rows["cost"].tolist() == pytest.approx([700, 150 + 5150 * low, 5000])
+    assert rows["baseline"][rows["best"]].tolist() == [best]
 
 
 def test_a_size_that_predicts_few_molecules_is_no_route(tmp_path):
     curves = [("high", "low", "paper", *point) for point in ((0, 9, 60), (4, 0.1, 3), (30, 0.9, 60))]
-    assert routes(load_study(write_study(tmp_path)), curves)[0][4:6] == [30, "at most"]
+    assert routes(load_study(write_study(tmp_path)), curves).loc[0, ["labels", "basis"]].tolist() == [30, "at most"]
 
 
 def test_a_missing_cost_is_refused(tmp_path):

@@ -1,46 +1,77 @@
-"""The models: each is a descriptor, a kernel and a way to tune them."""
+"""The models by name: ours, then those that other packages offer."""
 
-from dataclasses import dataclass
-from importlib import import_module
-from types import ModuleType
+from collections.abc import Sequence
+from functools import cache
 
-from deltaml.storage.cache import code_version, digest
+from deltaml.descriptors.padding import check_padding
+from deltaml.fits.model import Model, ModelCost
+from deltaml.fits.task import Prior, Task, Tuned
+from deltaml.kernels.blocks import Blocks
+from deltaml.kernels.representation import Representation
+from deltaml.molecules.molecule import Molecule
+from deltaml.runtime.plugins import load_plugin, plugin_names
 
-_STAGES = ("descriptors", "kernels", "fits")
-
-
-@dataclass(frozen=True)
-class Model:
-    """The modules of a model's stages, by name, so that a job imports only what it runs.
-
-    `descriptors` has `basis_of(molecules, electronic)`, `describe(molecules, electronic, basis)`,
-    `take(descriptors, chosen)` and `join(chunks)`. `kernels` has `compare(a, b)`, of shape (parts, n, m), and
-    `diagonal(a)`. Neither sees a label.
-    `fits` has a `Prior`, and `tune(blocks, task, most)`, which judges settings on the first `most`
-    molecules, and gives a prior and the fit's columns of `fits.csv`.
-    """
-
-    descriptors: str
-    kernels: str
-    fits: str
-    entry_bytes: int  # of `compare`, for one pair of molecules
-    tuning_bytes: int  # of `tune`, likewise
-    most_tuned: int  # molecules
-    electronic: bool = False  # whether it takes electronic features
-    padded: bool = False  # whether every descriptor is as long as the largest molecule's
-
-    def stage(self, name: str) -> ModuleType:
-        """The module of one stage."""
-        return import_module(f"deltaml.{name}.{getattr(self, name)}")
-
-    def version(self, name: str) -> str:
-        """A hash of the code of one stage and of those before it."""
-        stages = _STAGES[: _STAGES.index(name) + 1]
-        own = [(getattr(self, stage), code_version()) for stage in stages]
-        return digest(own, code_version())
+ENTRY_POINTS = "deltaml.models"
 
 
-MODELS = {
-    "paper": Model("coulomb", "manhattan", "paper", 4, 34, 10_000, padded=True),
-    "local": Model("local", "atomic", "local", 24, 72, 2000, electronic=True),
-}
+class Paper(Model):
+    """Kernel ridge regression on Coulomb matrices, as in the Δ-ML paper."""
+
+    def representation_type(self) -> type[Representation]:
+        from deltaml.kernels.representations import CoulombMatrices
+
+        return CoulombMatrices
+
+    def prior_type(self) -> type[Prior]:
+        from deltaml.fits.paper import LaplacianPrior
+
+        return LaplacianPrior
+
+    def tune(self, blocks: Blocks, task: Task, most: int) -> Tuned:
+        from deltaml.fits.paper import tune
+
+        return tune(blocks, task, most)
+
+    def check(self, molecules: Sequence[Molecule]) -> None:
+        check_padding(molecules)
+
+
+class Local(Model):
+    """A Gaussian process over sums of atomic kernels."""
+
+    electronic = True
+    cost = ModelCost(
+        entry_bytes=24, tuning_bytes=72, most_tuned=2000, entry_seconds=1e-9, atom_seconds=2e-5, working_bytes=300e6
+    )
+
+    def representation_type(self) -> type[Representation]:
+        from deltaml.kernels.representations import AtomicEnvironments
+
+        return AtomicEnvironments
+
+    def prior_type(self) -> type[Prior]:
+        from deltaml.fits.local import AdditivePrior
+
+        return AdditivePrior
+
+    def tune(self, blocks: Blocks, task: Task, most: int) -> Tuned:
+        from deltaml.fits.local import tune
+
+        return tune(blocks, task, most)
+
+    def descriptor_bytes(self, molecules: int, atoms: int, largest: int) -> float:
+        return 520 * atoms + 1000 * molecules
+
+
+BUILT_IN: dict[str, type[Model]] = {"paper": Paper, "local": Local}
+
+
+@cache
+def model_named(name: str) -> Model:
+    """The model of one of the `model_names`."""
+    return BUILT_IN[name]() if name in BUILT_IN else load_plugin(ENTRY_POINTS, name, Model)()
+
+
+def model_names() -> list[str]:
+    """Every model that is installed."""
+    return list(dict.fromkeys([*BUILT_IN, *plugin_names(ENTRY_POINTS)]))

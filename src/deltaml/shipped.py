@@ -5,6 +5,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent
 ROOT = PACKAGE / "_shipped" if (PACKAGE / "_shipped").is_dir() else PACKAGE.parents[1]
 SCHEMA = ROOT / "workflow/study.schema.json"
+TEMPLATES = ROOT / "workflow/report"
 DEFAULT = Path("default")
 
 

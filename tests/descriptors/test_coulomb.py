@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 from support import g2, moved, plain_coulomb, small_molecules
 
-from deltaml.descriptors.coulomb import basis_of, coulomb_matrices, describe
+from deltaml.descriptors.coulomb import coulomb_matrices
 from deltaml.molecules.molecule import Molecule
 from deltaml.units import BOHR
 
@@ -52,7 +52,7 @@ def rounded(molecule, decimals, unit=1.0):
 def test_a_rounded_copy_differs_from_the_precise_one_by_its_rounding_alone(name, seed, decimals, unit):
     precise = g2(name)
     copy = rounded(moved(precise, seed), decimals, unit)
-    before, after = describe([precise, copy], {}, basis_of([precise], {}))["vectors"]
+    before, after = coulomb_matrices([precise, copy])
     np.testing.assert_allclose(after, before, rtol=2 * 10.0**-decimals + 1e-5)
 
 
@@ -68,5 +68,5 @@ def test_a_basis_without_a_tie_distance_sorts_a_rounded_molecule_by_its_norms():
     molecule = rounded(moved(g2("isobutane"), 3), 3)
     plain = plain_coulomb(molecule, 14).reshape(14, 14)
     expected = (plain * (2 - np.eye(14)))[np.tril_indices(14)]
-    np.testing.assert_allclose(describe([molecule], {}, {})["vectors"][0], expected, rtol=1e-9)
+    np.testing.assert_allclose(coulomb_matrices([molecule], tie_distance=0.0)[0], expected, rtol=1e-9)
     assert np.abs(coulomb_matrices([molecule])[0] - expected).max() > 0.1

@@ -5,7 +5,7 @@ from scipy.linalg import eigh, subspace_angles
 from scipy.stats import spearmanr
 from sklearn import datasets, manifold, metrics
 
-from deltaml.descriptors.nearest import Neighbours, lanczos_basis
+from deltaml.descriptors.nearest import NearestNeighbours, lanczos_basis
 from deltaml.explore import maps
 from deltaml.explore.clusters import find_clusters, pddp
 from deltaml.explore.graphs import joined, laplacian, misfit, neighbour_graph
@@ -125,7 +125,10 @@ def test_lanczos_recognises_digits_within_a_point_of_the_svd():
     images, digits = datasets.load_digits(return_X_y=True)
     known, asked = images[::2], images[1::2]
     axes = np.linalg.svd(known - known.mean(axis=0), full_matrices=False)[2][:50].T
-    found = Neighbours(known).nearest(asked, 1)[:, 0], metrics.pairwise_distances_argmin(asked @ axes, known @ axes)
+    found = (
+        NearestNeighbours(known).nearest(asked, 1)[:, 0],
+        metrics.pairwise_distances_argmin(asked @ axes, known @ axes),
+    )
     ours, theirs = (np.mean(digits[::2][places] == digits[1::2]) for places in found)
     assert ours > theirs - 0.01
 
@@ -136,5 +139,5 @@ def test_a_small_krylov_space_gives_exact_neighbours():
     basis = lanczos_basis(known, 10)
     assert basis @ basis.T == pytest.approx(np.eye(len(basis)))
     exact = metrics.pairwise_distances(asked, known).argsort(axis=1)[:, :3]
-    assert (Neighbours(known).nearest(np.pad(asked, ((0, 0), (0, 2)), constant_values=9), 3) == exact).all()
-    assert Neighbours(np.ones((2, 5))).nearest(asked[:1, :3], 3).tolist() == [[0, 1]]
+    assert (NearestNeighbours(known).nearest(np.pad(asked, ((0, 0), (0, 2)), constant_values=9), 3) == exact).all()
+    assert NearestNeighbours(np.ones((2, 5))).nearest(asked[:1, :3], 3).tolist() == [[0, 1]]

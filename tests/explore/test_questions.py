@@ -5,19 +5,33 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, edit_study, g2, moved, pipeline_of, published, small_molecules, write_study, write_xyz
+from support import (
+    as_read,
+    command,
+    edit_study,
+    g2,
+    last_task,
+    moved,
+    pipeline_of,
+    published,
+    small_molecules,
+    tables_of,
+    write_study,
+    write_xyz,
+)
 
+from deltaml.cli.training import chosen_recipe
 from deltaml.errors import Refusal
+from deltaml.explore.explorer import Explorer
 from deltaml.explore.questions import answer
-from deltaml.fits.splits import split
+from deltaml.fits.splits import Splitting, split
 from deltaml.jobs.planner import planned
 from deltaml.prediction import predictor
-from deltaml.prediction.trained import train
-from deltaml.prediction.training import chosen_study
+from deltaml.prediction.training import train
 from deltaml.report import map as view
+from deltaml.report.drawing import drawing
 from deltaml.study.loading import load_study
-from deltaml.study.schema import Validation
-from deltaml.tables.results import all_tables, write_tables
+from deltaml.tables.files import write_tables
 
 CLASSES = {"table": "energies.csv", "column": "kind"}
 MARKUP = "</script><img src=x>"
@@ -32,9 +46,12 @@ def with_classes(folder):
     edit_table(folder, lambda table: table.assign(kind=["alone", "", *kinds[2:]]))
 
 
-def ask(study, question, **folders):
-    tables = answer(pipeline_of(study), question, folders)
-    return {name: pd.DataFrame(rows[1:], columns=rows[0]) for name, rows in tables.items()}
+def ask(study, question, tables=None):
+    return answer(Explorer(load_study(study), pipeline_of(study)), question, tables)
+
+
+def jobs_of(study):
+    return planned(load_study(study), as_read(study), "").jobs
 
 
 def test_a_wrong_label_is_the_first_suspect(tmp_path):
@@ -63,10 +80,10 @@ def test_a_label_never_sets_its_own_elements_offset(tmp_path):
 
 def test_errors_by_cluster_add_up_to_the_learning_curve(tmp_path):
     study = write_study(tmp_path, explore={"clustering": "pddp", "clusters": 4})
-    write_tables(tables := all_tables(pipeline_of(study)), tmp_path)
+    write_tables(tables := tables_of(study), tmp_path)
     found = ask(study, "clusters", tables=tmp_path)["cluster_errors"]
     assert found["cluster"].tolist() == [1, 2, 3, 4]
-    assert np.average(found["mae"], weights=found["count"]) == pytest.approx(tables["learning_curves"][-1][4])
+    assert np.average(found["mae"], weights=found["count"]) == pytest.approx(tables["learning_curves"]["mae"].iloc[-1])
 
 
 def test_a_class_of_one_is_named_and_left_out(tmp_path):
@@ -122,21 +139,21 @@ def test_too_few_labels_give_a_note(tmp_path):
 def test_bad_sections_are_refused_before_any_job(tmp_path, keys, message):
     study = write_study(tmp_path, **keys)
     with pytest.raises(Refusal, match=re.escape(message)):
-        planned(pipeline_of(study).levels, "")
+        jobs_of(study)
 
 
 def test_training_still_needs_a_target(tmp_path):
     with pytest.raises(Refusal, match="name at least one level"):
-        chosen_study(write_study(tmp_path, targets=[], sizes=[], explore={}))
+        chosen_recipe(load_study(write_study(tmp_path, targets=[], sizes=[], explore={})), None, None, None)
 
 
 def test_editing_one_question_renews_only_its_job(tmp_path):
     study = write_study(tmp_path, explore={})
-    before = planned(pipeline_of(study).levels, "").jobs
+    before = jobs_of(study)
     edit_study(study, explore={"clusters": 3})
     assert load_study(study).explore.clusters == 3
-    after = planned(pipeline_of(study).levels, "").jobs
-    assert {rule for rule in after if after[rule].keys() != before[rule].keys()} == {
+    after = jobs_of(study)
+    assert {job.rule for name, job in after.items() if name not in before} == {
         "explore_clusters",
         "report",
         "publish",
@@ -147,19 +164,18 @@ def test_cluster_folds_keep_families_whole_in_any_order_of_the_file():
     molecules = [moved(molecule, copy) for copy in range(2) for molecule in small_molecules(80, copy)]
     for index, molecule in enumerate(molecules):
         molecule.id = str(index)
-    validation = Validation(outer=3, group="cluster")
+    validation = Splitting(outer=3, grouping="cluster")
     splits = split(molecules, validation)
-    assert (splits["grouping"], splits["count"], len(set(splits["groups"]))) == ("cluster", 3, 12)
-    assert (splits["groups"][:80] == splits["groups"][80:]).all()
-    assert len(set(zip(splits["groups"], splits["folds"], strict=True))) == 12
-    assert (split(molecules[::-1], validation)["folds"][::-1] == splits["folds"]).all()
+    assert (splits.grouping, splits.fold_count, len(set(splits.groups))) == ("cluster", 3, 12)
+    assert (splits.groups[:80] == splits.groups[80:]).all()
+    assert len(set(zip(splits.groups, splits.folds, strict=True))) == 12
+    assert (split(molecules[::-1], validation).folds[::-1] == splits.folds).all()
 
 
 @pytest.mark.parametrize("model", ["paper", "local"])
 def test_a_training_molecule_is_its_own_nearest(tmp_path, model):
-    pipeline = pipeline_of(write_study(tmp_path, 30, models=[model], baselines=["none"], sizes=[]))
-    trained = train(pipeline, pipeline.study.pairs[0], model)
-    trained.notes["calculators"] = {}
+    pipeline, recipe, _ = last_task(write_study(tmp_path, 30, models=[model], baselines=["none"], sizes=[]))
+    trained = train(pipeline, recipe)
     asked = [moved(molecule, 0) for molecule in small_molecules(30)[3:9]]
     with predictor.Predictor(trained) as running:
         (cases,) = running.batches([*asked, g2("SH2")])
@@ -167,9 +183,9 @@ def test_a_training_molecule_is_its_own_nearest(tmp_path, model):
 
 
 def test_drawings_are_skeletal():
-    symbols, flat, ends = view.drawing(g2("CH3CH2OH"))
+    symbols, flat, ends = drawing(g2("CH3CH2OH"))
     assert (symbols, len(flat), sorted(ends)) == ("C C O H", 8, [0, 1, 1, 2, 2, 3])
-    assert view.drawing(g2("H")) == ["H", [0, 0], []]
+    assert drawing(g2("H")) == ("H", [0, 0], [])
 
 
 def test_a_study_without_targets_runs_and_its_text_stays_text(tmp_path, monkeypatch):
@@ -187,7 +203,7 @@ def test_a_study_without_targets_runs_and_its_text_stays_text(tmp_path, monkeypa
     assert MARKUP in [molecule[4][1] for molecule in shown["molecules"]]
 
     monkeypatch.setattr(view, "_MOST_BYTES", 3000)
-    rows = published(tmp_path, "maps").astype(str).to_dict("records")
-    thinned = view.map_view(pipeline_of(study).levels, lambda name: rows * (name == "maps"))
+    tables = {"maps": published(tmp_path, "maps")}
+    thinned = view.map_view(pipeline_of(study).dataset, 1, lambda name: tables.get(name, pd.DataFrame()))
     assert 2500 < len(json.dumps(thinned["molecules"])) < 3100
     assert thinned["total"] == 61

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from support import edit_study, tables_of, write_study
 
-from deltaml.fits import budget, exact, iterative, local
-from deltaml.fits.task import Rows, Task
-from deltaml.pipeline import pipeline
+from deltaml.fits import budget, cholesky, iterative, local
+from deltaml.fits.observations import Observations, Sites
+from deltaml.fits.posterior import Posterior
+from deltaml.fits.task import Task
+from deltaml.pipeline import described
 from deltaml.storage import hdf
 
 
@@ -14,10 +16,9 @@ def test_a_small_budget_switches_the_solver_and_keeps_the_predictions(tmp_path, 
     study = write_study(tmp_path, count=260, **keys)
     whole = tables_of(study)
     edit_study(study, memory="200 kB", cache="other")
-    monkeypatch.setattr(exact, "SIDE", 70)
     monkeypatch.setattr(budget, "SIDE", 70)
-    monkeypatch.setattr(pipeline, "CHUNK", 90)
-    monkeypatch.setattr(pipeline, "_MOST_TILED", 0)
+    monkeypatch.setattr(described, "CHUNK", 90)
+    monkeypatch.setattr(described, "_MOST_TILED", 0)
     small = tables_of(study)
     assert [*whole["fits"]["solver"], *small["fits"]["solver"]] == ["exact", "iterative"]
     assert (small["splits"]["role"] == "test").sum() == 52
@@ -28,12 +29,12 @@ def test_a_small_budget_switches_the_solver_and_keeps_the_predictions(tmp_path, 
 def test_a_large_matrix_is_factorised_by_panels_to_the_same_factor(monkeypatch):
     points = np.random.default_rng(0).normal(size=(150, 200))
     matrix = points @ points.T
-    monkeypatch.setattr(exact, "SIDE", 32)
-    monkeypatch.setattr(exact, "_MOST_WHOLE", 40)
+    monkeypatch.setattr(budget, "SIDE", 32)
+    monkeypatch.setattr(cholesky, "_MOST_WHOLE", 40)
     expected = np.linalg.cholesky(matrix + 0.5 * np.eye(150))
-    np.testing.assert_allclose(exact.cholesky(matrix.copy("F"), 0.5), expected, atol=1e-10)
+    np.testing.assert_allclose(cholesky.cholesky(matrix.copy("F"), 0.5), expected, atol=1e-10)
     with pytest.raises(np.linalg.LinAlgError):
-        exact.cholesky(matrix.copy("F"), -20)
+        cholesky.cholesky(matrix.copy("F"), -20)
 
 
 @pytest.mark.parametrize("iteratively", [False, True])
@@ -41,18 +42,19 @@ def test_an_indefinite_kernel_gets_more_noise_and_says_so(tmp_path, iteratively)
     random = np.random.default_rng(1)
     points = random.normal(size=(300, 250))
     matrix = points @ points.T / 250 - 0.03 * np.eye(300)
-    rows = Rows(np.arange(300), np.empty((300, 0)), np.ones((300, 1)), np.ones((300, 2)))
-    task = Task(rows, random.normal(size=300), np.arange(300), 5, False, False)
-    given = local.Prior(0.0, np.zeros(1), np.eye(1), 0.005, np.ones(1), np.zeros((4, 4)), False)
+    sites = Sites(np.arange(300), np.empty((300, 0)), np.ones((300, 1)), np.ones((300, 2)))
+    labels = Observations.of(sites, values=random.normal(size=300))
+    given = local.AdditivePrior(0.0, np.zeros(1), np.eye(1), 0.005, np.ones(1), np.zeros((4, 4)), False)
 
     def blocks(a, b):
         return matrix[np.ix_(a, b)][None]
 
     if iteratively:
-        sketch = iterative.sketch_of(given, blocks, rows, 20)
-        hdf.write(tmp_path / "piece.h5", iterative.correlations(given, blocks, rows, sketch, [(0, 0)]))
-        prior, weights = iterative.solve(given, task, sketch, [hdf.read(tmp_path / "piece.h5")])
+        sketch = iterative.sketch_of(given, blocks, labels, 20)
+        hdf.write(tmp_path / "piece.h5", iterative.correlations(given, blocks, labels, sketch, [(0, 0)]))
+        prior, weights = iterative.solve(given, labels, sketch, [hdf.read(tmp_path / "piece.h5")])
     else:
-        prior, weights = exact.solve(given, blocks, task)[:2]
+        posterior = Posterior.exact(given, blocks, Task(labels, 5, False, False))
+        prior, weights = posterior.prior, posterior.weights
     assert prior.noise == pytest.approx(0.08)
-    np.testing.assert_allclose(matrix @ weights + 0.08 * weights, task.labels, atol=0.05)
+    np.testing.assert_allclose(matrix @ weights + 0.08 * weights, labels.values, atol=0.05)

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
-from support import edit_study, pipeline_of, tables_of, write_study
+from support import edit_study, last_task, tables_of, write_study
 
 from deltaml.errors import Refusal
 from deltaml.fits import local, paper
-from deltaml.fits.exact import left_out, predict, root_of, solve, validated
+from deltaml.fits.covariance import covariance
+from deltaml.fits.posterior import Posterior, leave_group_out_residuals
 from deltaml.fits.task import fit_shift
 from deltaml.study.loading import load_study
 
@@ -17,18 +18,17 @@ COMPUTED = {"pm7": {"compute": "pm7"}, "gfn2": {"compute": "gfn2"}}
 
 @pytest.fixture
 def tuned(tmp_path):
-    pipeline = pipeline_of(write_study(tmp_path, count=80, models=["local"]))
-    task = pipeline.task(pipeline.study.pairs[-1], np.arange(80))
-    blocks = pipeline.blocks("local", ())
-    prior = local.tune(blocks, task, 80)[0]
-    return prior, blocks, task, prior.covariance(blocks(task.train.places, task.train.places), task.train, task.train)
+    pipeline, recipe, task = last_task(write_study(tmp_path, count=80, models=["local"]))
+    blocks = pipeline.described(recipe.description).blocks
+    prior = local.tune(blocks, task, 80).prior
+    return prior, blocks, task, covariance(prior, blocks, task.training, task.training)
 
 
 def test_left_out_errors_equal_those_of_fitting_again(tuned):
     prior, blocks, task, kernel = tuned
-    _, weights, factor = solve(prior, blocks, task)
-    groups, values = np.arange(80) // 3, task.labels - prior.mean(task.train)
-    misses, variances = left_out(root_of(factor), weights, groups)
+    posterior = Posterior.exact(prior, blocks, task)
+    groups, values = np.arange(80) // 3, task.training.values - prior.mean(task.training)
+    misses, variances = leave_group_out_residuals(posterior.inverse_cholesky.matrix, posterior.weights, groups)
     kernel += prior.noise * np.eye(80)
     for index in range(0, 80, 7):
         rest = groups != groups[index]
@@ -39,20 +39,17 @@ def test_left_out_errors_equal_those_of_fitting_again(tuned):
 
 @pytest.mark.parametrize("elementwise", [False, True])
 def test_validated_errors_also_refit_the_offsets(tmp_path, elementwise):
-    pipeline = pipeline_of(write_study(tmp_path, count=80))
-    task, blocks = pipeline.task(pipeline.study.pairs[-1], np.arange(80)), pipeline.blocks("paper", ())
-    task = replace(task, groups=np.where(np.arange(80) < 63, np.arange(80) // 9, np.arange(80)))
-    task = replace(task, elementwise=elementwise)
-    prior, weights, factor = solve(paper.tune(blocks, task, 80)[0], blocks, task)
+    pipeline, recipe, task = last_task(write_study(tmp_path, count=80))
+    blocks = pipeline.described(recipe.description).blocks
+    groups = np.where(np.arange(80) < 63, np.arange(80) // 9, np.arange(80))
+    task = replace(task, training=task.training.in_groups(groups), elementwise=elementwise)
+    posterior = Posterior.exact(paper.tune(blocks, task, 80).prior, blocks, task)
     expected = np.empty(80)
-    for name in np.unique(task.groups):
-        rest, held = task.take(task.groups != name), task.take(task.groups == name)
-        other = replace(prior, **vars(fit_shift(rest.train, rest.labels, elementwise)))
-        alpha = solve(other, blocks, rest).weights
-        expected[task.groups == name] = held.labels - predict(other, blocks, rest.train, alpha, held.train)
-    assert validated(prior, root_of(factor), weights, task)[0] == pytest.approx(
-        expected[np.isfinite(expected)], abs=1e-4
-    )
+    for name in np.unique(groups):
+        rest, held = task.take(groups != name), task.training.take(groups == name)
+        other = replace(posterior.prior, **vars(fit_shift(rest.training, elementwise)))
+        expected[groups == name] = held.values - Posterior.exact(other, blocks, rest).mean(held)
+    assert posterior.residuals().values == pytest.approx(expected, abs=1e-4, nan_ok=True)
 
 
 def test_a_bare_ion_among_the_molecules_does_the_others_no_harm(tmp_path):
@@ -65,7 +62,7 @@ def test_a_bare_ion_among_the_molecules_does_the_others_no_harm(tmp_path):
 
 def test_tuned_weights_are_likelier_than_tenfold_others(tuned):
     prior, _, task, kernel = tuned
-    values, kernel = task.labels - prior.mean(task.train), kernel + prior.noise * np.eye(80)
+    values, kernel = task.training.values - prior.mean(task.training), kernel + prior.noise * np.eye(80)
     likelihoods = [multivariate_normal(cov=kernel * factor).logpdf(values) for factor in (0.1, 1, 10)]
     assert np.argmax(likelihoods) == 1
 
@@ -100,9 +97,12 @@ def test_an_exact_baseline_and_tiny_sets_give_right_numbers(tmp_path, sizes):
 def test_features_come_from_baselines_and_from_the_study(tmp_path):
     study = write_study(tmp_path, models=["local"], baselines=["none", "cheap", ["low", "cheap"]])
     edit_study(study, levels=table_levels() | {"cheap": {"compute": "pm6"}})
-    assert [pair.features for pair in load_study(study).pairs] == [(), ("pm6",), ("pm6",)]
+    assert [each.description.features for each in load_study(study).recipes] == [(), ("pm6",), ("pm6",)]
     edit_study(study, features=["PM7", "gfn2"])
-    assert [pair.features for pair in load_study(study).pairs] == [("gfn2", "pm7"), *[("gfn2", "pm6")] * 2]
+    assert [each.description.features for each in load_study(study).recipes] == [
+        ("gfn2", "pm7"),
+        *[("gfn2", "pm6")] * 2,
+    ]
     edit_study(study, features=["low"])
     with pytest.raises(Refusal, match="`low` gives no electronic features"):
         load_study(study)

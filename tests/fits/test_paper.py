@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
-from support import pipeline_of, write_study
+from support import last_task, write_study
 
 from deltaml.fits import paper
 from deltaml.fits.crossed import Crossed
@@ -39,13 +39,14 @@ def test_every_step_gives_the_errors_of_plain_cross_validation(count, parts, rep
 @pytest.mark.parametrize("warm_from", [1200, 100])
 def test_the_tuned_error_is_no_worse_than_a_cold_search_finds(tmp_path, monkeypatch, warm_from):
     monkeypatch.setattr(paper, "_WARM_FROM", warm_from)
-    pipeline = pipeline_of(write_study(tmp_path, count=240))
-    task, blocks = pipeline.task(pipeline.study.pairs[-1], pipeline.splits["ranking"]), pipeline.blocks("paper", ())
-    distances, folds = blocks(task.train.places, task.train.places)[0] * STEP, inner_folds(task.groups, task.inner)
+    pipeline, recipe, task = last_task(write_study(tmp_path, count=240))
+    task, blocks = task.take(pipeline.splits.ranking), pipeline.described(recipe.description).blocks
+    labels, places = task.training, task.training.sites.places
+    distances, folds = blocks(places, places)[0] * STEP, inner_folds(labels.groups, task.inner_folds)
 
     def error(point):
-        return np.abs(plain_errors(distances, folds, task.labels - task.train.start, *np.exp(point))).mean()
+        return np.abs(plain_errors(distances, folds, labels.values - labels.first_baseline, *np.exp(point))).mean()
 
-    prior, details = paper.tune(blocks, task, 240)
-    assert details["inner_mae"] == pytest.approx(error(np.log([prior.sigma, prior.noise])), rel=2e-4)
-    assert details["inner_mae"] < minimize(error, np.log([1000, 1e-4]), method="Nelder-Mead").fun * 1.001
+    tuned = paper.tune(blocks, task, 240)
+    assert tuned.inner_mae == pytest.approx(error(np.log([tuned.prior.sigma, tuned.prior.noise])), rel=2e-4)
+    assert tuned.inner_mae < minimize(error, np.log([1000, 1e-4]), method="Nelder-Mead").fun * 1.001

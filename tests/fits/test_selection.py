@@ -1,35 +1,41 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import command, edit_study, pipeline_of, tables_of, write_study
+from support import command, edit_study, last_task, tables_of, write_study
 
 import deltaml
+from deltaml.fits.covariance import covariance
 from deltaml.fits.design import Design
 from deltaml.fits.local import usual_prior
 from deltaml.fits.selection import STRATEGIES, Pool, select
 
 
 @pytest.fixture
-def pool(tmp_path):
-    pipeline = pipeline_of(write_study(tmp_path, count=50, models=["local"]))
-    rows = pipeline.rows(pipeline.study.pairs[0])[0]
-    return Pool(usual_prior(rows, False), pipeline.blocks("local", ()), rows.take(slice(40)), rows.take(slice(40, 50)))
+def everyone(tmp_path):
+    pipeline, recipe, task = last_task(write_study(tmp_path, count=50, models=["local"], baselines=["none"]))
+    return task.training, pipeline.described(recipe.description).blocks
+
+
+@pytest.fixture
+def pool(everyone):
+    queries, blocks = everyone
+    return Pool(usual_prior(queries.sites, False), blocks, queries.take(slice(40)), queries.take(slice(40, 50)))
 
 
 def given(matrix, known):
     return matrix - matrix[:, known] @ np.linalg.solve(matrix[np.ix_(known, known)], matrix[known])
 
 
-def test_the_posterior_is_that_of_plain_conditioning(pool, monkeypatch):
-    monkeypatch.setattr("deltaml.fits.exact.SIDE", 16)
-    rows = pool.rows._make(map(np.concatenate, zip(pool.rows, pool.labelled, strict=True)))
-    kernel = pool.between(rows, rows)
+def test_the_posterior_is_that_of_plain_conditioning(pool, everyone, monkeypatch):
+    monkeypatch.setattr("deltaml.fits.budget.SIDE", 16)
+    queries, blocks = everyone
+    kernel = covariance(pool.prior, blocks, queries, queries)
     kernel += np.diag(1e-6 * kernel.diagonal() + pool.prior.noise)
-    assert pool.posterior() == pytest.approx(given(kernel, list(range(40, 50)))[:40, :40], abs=1e-4)
+    assert pool.posterior_covariance() == pytest.approx(given(kernel, list(range(40, 50)))[:40, :40], abs=1e-4)
 
 
 def test_each_step_in_or_out_is_that_of_plain_conditioning(pool):
-    matrix, design, known = pool.posterior(), Design(pool.posterior()), []
+    matrix, design, known = pool.posterior_covariance(), Design(pool.posterior_covariance()), []
 
     def worth(place):
         free = np.setdiff1d(range(40), [*known, place])
@@ -49,7 +55,7 @@ def test_each_step_in_or_out_is_that_of_plain_conditioning(pool):
 
 
 def test_copies_of_a_molecule_are_not_picked_together(pool):
-    copies = Pool(pool.prior, pool.blocks, pool.rows.take(np.arange(120) % 40), pool.labelled.take(slice(0)))
+    copies = Pool(pool.prior, pool.blocks, pool.candidates.take(np.arange(120) % 40), pool.labelled.take(slice(0)))
     picks = select(copies, 120)
     assert len(set(picks[:20] % 40)) == 20
     assert sorted(picks) == list(range(120))

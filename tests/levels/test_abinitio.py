@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from pyscf import gto, scf
 from pyscf.dispersion.dftd4 import DFTD4Dispersion
-from support import _qm9_head, g2, write_study
+from support import _qm9_head, calculated, g2, write_study
 
 from deltaml.errors import Refusal
-from deltaml.levels.calculators import Calculation, Failure, abinitio, program_of, qm9_basis
+from deltaml.levels.calculators import Failure, qm9_basis
 from deltaml.molecules.ground_states import atom_multiplicity
 from deltaml.molecules.molecule import Molecule
 from deltaml.study.loading import load_study
@@ -14,8 +14,7 @@ HARTREE = 627.509474
 
 
 def energy(molecule, method, **options):
-    calculation = Calculation(method, options=program_of(method).options | options)
-    return abinitio.run(molecule, calculation)["value"] / HARTREE
+    return calculated(method, molecule, **options)["value"] / HARTREE
 
 
 def atom(symbol):

@@ -7,11 +7,12 @@ from ase.build import molecule as g2_atoms
 from faults import FAULTY_CALCULATOR, at_every_start
 from mopactools import binding
 from pyscf import cc, dft, gto, scf
-from support import g2, tables_of, write_study, write_xyz
+from support import calculated, g2, tables_of, write_study, write_xyz
 from tblite.ase import TBLite
 
 from deltaml.errors import Refusal
-from deltaml.levels.calculators import Calculation, Failure, abinitio, mopac, program_of
+from deltaml.levels.calculation import Calculation
+from deltaml.levels.calculators import Failure, mopac
 from deltaml.levels.kinds import ATOM_HEATS
 from deltaml.levels.store import calculate
 from deltaml.molecules.molecule import Molecule
@@ -106,7 +107,7 @@ def test_bad_settings_are_refused_before_any_calculation(tmp_path, level, cause)
 
 def test_density_fitting_moves_an_energy_only_slightly(tmp_path):
     options = {"basis": "6-31g", "frozen_core": False, "cartesian": False, "dispersion": None}
-    runs = [Calculation("hf", options=options | {"density_fit": fitted}) for fitted in (False, True)]
+    runs = [Calculation.of("hf", options=options | {"density_fit": fitted}) for fitted in (False, True)]
     exact, fitted = (calculate(Cache(tmp_path), run, [g2("H2O")])[0].arrays["value"] for run in runs)
     assert 0 < abs(exact - fitted) < 0.05
 
@@ -132,7 +133,7 @@ def diethyl_sulfate():
 
 def test_pm7_leaves_an_excited_state_that_symmetry_holds():
     """MOPAC's own program gives this value with each of the keywords CAMP, SHIFT=20 and UHF."""
-    assert mopac.run(diethyl_sulfate(), Calculation("pm7"))["value"] == pytest.approx(-173.29, abs=0.05)
+    assert mopac.run(diethyl_sulfate(), "pm7")["value"] == pytest.approx(-173.29, abs=0.05)
 
 
 def test_pm7_relaxes_on_the_ground_state():
@@ -141,9 +142,9 @@ def test_pm7_relaxes_on_the_ground_state():
     half = np.array([[1.258, 0, 0.724], *([0, y, z] for y, z in chain)])
     numbers = np.array([16, *[8, 8, 6, 6, 1, 1, 1] * 2])
     sulfate = Molecule("sulfate", numbers, np.vstack([[0, 0, 0], half, half * [-1, -1, 1]]))
-    start = mopac.run(sulfate, Calculation("pm7"))["value"]
-    sulfate.positions = mopac.run(sulfate, Calculation("pm7", "relax"))["positions"]
-    assert start - 15 < mopac.run(sulfate, Calculation("pm7"))["value"] < start < -100
+    start = mopac.run(sulfate, "pm7")["value"]
+    sulfate.positions = mopac.run(sulfate, "pm7", "relax")["positions"]
+    assert start - 15 < mopac.run(sulfate, "pm7")["value"] < start < -100
 
 
 def test_atomic_heats_are_mopacs():
@@ -154,7 +155,7 @@ def test_atomic_heats_are_mopacs():
 def test_a_mopac_gap_needs_no_plain_scratch_path(tmp_path, monkeypatch):
     (folder := tmp_path / ("a b" * 80)).mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    assert mopac.run(g2("H2O"), Calculation("pm7", "gap"))["value"] / EV == pytest.approx(16.0, abs=0.5)
+    assert mopac.run(g2("H2O"), "pm7", "gap")["value"] / EV == pytest.approx(16.0, abs=0.5)
 
 
 @pytest.mark.parametrize(("method", "lanthanum"), [("pm7", True), ("am1", False), ("gfn2", True)])
@@ -162,7 +163,7 @@ def test_what_a_valence_method_cannot_describe_gets_no_number(tmp_path, method, 
     corners = 2.1 * np.array([[0, 0, 0], [1, 0, 0], [-0.5, 0.866, 0], [-0.5, -0.866, 0]])
     fluorides = [Molecule("MF3", np.array([z, 9, 9, 9]), corners, 0, spin) for z, spin in ((57, 1), (58, 2), (59, 3))]
     states = [g2("Li", multiplicity=4), g2("H2O", charge=10), g2("H2O", multiplicity=7)]
-    outcomes = calculate(Cache(tmp_path), Calculation(method), [*fluorides, *states, g2("OH", charge=-1)])
+    outcomes = calculate(Cache(tmp_path), Calculation.of(method), [*fluorides, *states, g2("OH", charge=-1)])
     assert [bool(outcome.arrays) for outcome in outcomes] == [lanthanum, *[False] * 5, True]
 
 
@@ -172,19 +173,19 @@ def test_what_a_valence_method_cannot_describe_gets_no_number(tmp_path, method, 
 )
 def test_a_core_potential_under_another_name(symbol, basis, potential):
     atom = Molecule(symbol, np.array([gto.charge(symbol)]), np.zeros((1, 3)))
-    found = abinitio.run(atom, Calculation("hf", options=program_of("hf").options | {"basis": basis}))
+    found = calculated("hf", atom, basis=basis)
     expected = scf.HF(gto.M(atom=symbol, basis=basis, ecp=potential, verbose=0)).kernel()
     assert found["value"] / HARTREE == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_valence_basis_without_its_potential_gives_no_number():
     with pytest.raises(Failure, match="core of O"):
-        abinitio.run(g2("H2O"), Calculation("hf", options=program_of("hf").options | {"basis": "gth-dzvp"}))
+        calculated("hf", g2("H2O"), basis="gth-dzvp")
 
 
 @pytest.mark.parametrize("name", ["b97-1", "m06-2x", "cam-b3lyp", "wb97x-v", "hcth-93", "svwn", "pbe-d3bj", "hf-d3bj"])
 def test_a_functional_may_have_a_hyphen(name):
-    assert abinitio.check(name, program_of(name).options | {"basis": "sto-3g"}) is None
+    assert Calculation.of(name, options={"basis": "sto-3g"}).calculator.check() is None
 
 
 def test_a_killed_worker_leaves_no_scratch_files(tmp_path, monkeypatch):
@@ -193,11 +194,11 @@ def test_a_killed_worker_leaves_no_scratch_files(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     faults = {"CH4": "(__import__('tempfile').mkstemp(), os.kill(os.getpid(), 9))"}
     at_every_start(FAULTY_CALCULATOR.format(faults=faults), tmp_path, monkeypatch)
-    assert "crashed" in calculate(Cache(tmp_path), Calculation("pm7"), [g2("CH4")])[0].failure
+    assert "crashed" in calculate(Cache(tmp_path), Calculation.of("pm7"), [g2("CH4")])[0].failure
     assert not list(scratch.iterdir())
 
 
 @pytest.mark.parametrize(("number", "covered"), [(57, True), (58, False), (70, False), (86, True), (87, False)])
 def test_gfn2_covers_the_elements_up_to_radon_without_an_open_f_shell(tmp_path, number, covered):
     chloride = Molecule("MCl", np.array([number, 17]), np.array([[0, 0, 0], [0, 0, 2.6]]), 0, (number + 1) % 2 + 1)
-    assert bool(calculate(Cache(tmp_path), Calculation("gfn2"), [chloride])[0].arrays) == covered
+    assert bool(calculate(Cache(tmp_path), Calculation.of("gfn2"), [chloride])[0].arrays) == covered

@@ -7,15 +7,13 @@ from ase.data import chemical_symbols
 from mopactools import api, binding
 from support import _qm9_head, g2
 
-from deltaml.levels.calculators import Calculation, Failure, mopac
+from deltaml.levels.calculators import Failure, mopac
 from deltaml.molecules.molecule import Molecule
-
-RELAX = Calculation("pm7", "relax")
 
 
 def numerical_gradient(molecule, step=2e-3):
     def heat(shift):
-        return mopac.run(replace(molecule, positions=molecule.positions + shift), Calculation("pm7"))["value"]
+        return mopac.run(replace(molecule, positions=molecule.positions + shift), "pm7")["value"]
 
     shifts = step * np.eye(molecule.positions.size).reshape(-1, *molecule.positions.shape)
     return np.array([(heat(shift) - heat(-shift)) / (2 * step) for shift in shifts])
@@ -25,14 +23,14 @@ def numerical_gradient(molecule, step=2e-3):
 def test_a_stalled_search_goes_on_to_a_minimum(name):
     """One run of MOPAC's optimiser leaves these with gradient norms of 12 and 6 kcal/mol/Å."""
     molecule = next(each for each in _qm9_head() if each.id == name)
-    relaxed = replace(molecule, positions=mopac.run(molecule, RELAX)["positions"])
+    relaxed = replace(molecule, positions=mopac.run(molecule, "pm7", "relax")["positions"])
     assert np.linalg.norm(numerical_gradient(relaxed)) < 1.5
 
 
 def test_a_search_that_converges_is_not_restarted():
     water = g2("H2O")
     once = mopac._solve(water, "pm7", water.positions, api.MopacState(), relax=True)
-    np.testing.assert_array_equal(mopac.run(water, RELAX)["positions"].ravel(), once.coord_update)
+    np.testing.assert_array_equal(mopac.run(water, "pm7", "relax")["positions"].ravel(), once.coord_update)
 
 
 def test_a_search_that_keeps_stalling_gives_no_positions(monkeypatch):
@@ -43,12 +41,12 @@ def test_a_search_that_keeps_stalling_gives_no_positions(monkeypatch):
 
     monkeypatch.setattr(mopac, "_solve", stalling)
     with pytest.raises(Failure, match=r"gradient norm stays at 12\.0"):
-        mopac.run(g2("H2O"), RELAX)
+        mopac.run(g2("H2O"), "pm7", "relax")
 
 
 @pytest.mark.parametrize("method", mopac.ELEMENTS)
 def test_a_models_elements_are_those_with_orbitals_in_mopacs_tables(method):
-    mopac.run(g2("H2"), Calculation(method))  # loads the model's parameters
+    mopac.run(g2("H2"), method)  # loads the model's parameters
     tables = [(ctypes.c_double * 83).in_dll(binding.libmopac, f"parameters_c_mp_{name}_") for name in ("uss", "zs")]
     fitted = {chemical_symbols[index + 1] for index in np.flatnonzero(np.all(tables, axis=0))}
     if method == "rm1":
@@ -59,4 +57,4 @@ def test_a_models_elements_are_those_with_orbitals_in_mopacs_tables(method):
 def test_pm6_org_gives_copper_no_number():
     chloride = Molecule("CuCl", np.array([29, 17]), np.array([[0, 0, 0], [0, 0, 2.05]]))
     with pytest.raises(Failure, match="no parameters for Cu"):
-        mopac.run(chloride, Calculation("pm6-org"))
+        mopac.run(chloride, "pm6-org")

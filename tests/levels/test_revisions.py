@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from support import g2
 
-from deltaml.levels import calculators, store
-from deltaml.levels.calculators import Calculation, program_of
-from deltaml.levels.workers import Outcome
+from deltaml.levels import store
+from deltaml.levels.calculation import Calculation, Outcome
+from deltaml.levels.calculators import base
 from deltaml.molecules.molecule import Molecule
 from deltaml.storage.cache import Cache
 
@@ -14,7 +14,7 @@ COPPER_CHLORIDE = Molecule("CuCl", np.array([29, 17]), np.array([[0, 0, 0], [0, 
 
 
 def calculation(method, task="energy", **options):
-    return Calculation(method, task, options=program_of(method).options | options)
+    return Calculation.of(method, task, options=options)
 
 
 @pytest.mark.parametrize(
@@ -35,8 +35,8 @@ def calculation(method, task="energy", **options):
     ],
 )
 def test_valid_results_keep_their_folder(monkeypatch, step, earlier_folder, kept):
-    """The names are those that commit 00f9c5d gives with programs of version 1.0."""
-    monkeypatch.setattr(calculators, "_release", lambda package: "1.0")
+    """The names are those that release 0.1.0 gives with programs of version 1.0."""
+    monkeypatch.setattr(base, "_installed_version", lambda package: "1.0")
     assert (step.name == earlier_folder) == kept
 
 

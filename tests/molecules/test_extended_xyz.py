@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import g2, write_xyz
 
 from deltaml import Refusal, read_molecules
-from deltaml.cli import selecting as choosing
+from deltaml.cli import selecting
 
 
 def written_by_ase(path, **info):
@@ -46,7 +46,7 @@ def test_ids_that_ase_wrote(tmp_path, name):
 def test_selected_ids_come_back_here_and_in_ase(tmp_path_factory, ending):
     name = f"m{ending}".strip()
     path = tmp_path_factory.getbasetemp() / "picks.xyz"
-    path.write_text(choosing._frame(replace(g2("H2O"), id=name)))
+    path.write_text(selecting.as_xyz(replace(g2("H2O"), id=name)))
     assert read_molecules(path)[0].id == ase.io.read(path).info["id"] == name
 
 

@@ -13,6 +13,7 @@ from deltaml import read_molecules
 from deltaml.errors import Refusal
 from deltaml.molecules import outputs
 from deltaml.molecules.checks import checked
+from deltaml.molecules.outputs.conditions import shared_conditions
 
 pytest.importorskip("cclib")
 
@@ -428,18 +429,18 @@ def test_files_beside_an_xtb_job(cases, read):
 
 def test_enthalpies_of_two_temperatures_are_refused(cases):
     molecules = read_molecules(cases / "two_temperatures")
-    outputs.check_conditions(molecules, "energy")
-    outputs.check_conditions(molecules[:1] * 2, "g")
+    shared_conditions(molecules, "energy")
+    shared_conditions(molecules[:1] * 2, "g")
     for key in ("h", "G"):
         with pytest.raises(Refusal, match=r"298\.15 K in Al_298K.* 400 K in Al_400K"):
-            outputs.check_conditions(molecules, key)
+            shared_conditions(molecules, key)
 
 
 def test_pressure_matters_to_the_free_energy_alone(read):
     molecules = read({f"{atm}.log": gaussian(body=analysis(atm)) for atm in (1, 24)})
-    outputs.check_conditions(molecules, "h")
+    shared_conditions(molecules, "h")
     with pytest.raises(Refusal, match=r"1 atm .* 24 atm"):
-        outputs.check_conditions(molecules, "g")
+        shared_conditions(molecules, "g")
 
 
 def test_dummy_atoms_of_a_z_matrix_are_left_out():

@@ -14,7 +14,7 @@ from deltaml.molecules.smiles_charge import smiles_charge
 from deltaml.molecules.states import settle
 from deltaml.prediction.atoms import as_molecules
 from deltaml.prediction.states import States
-from deltaml.study.schema import Molecules
+from deltaml.study.recipe import Recipe
 
 
 def state(molecule):
@@ -23,7 +23,7 @@ def state(molecule):
 
 def from_python(structures):
     """The structures as a model takes them whose study said nothing of their state."""
-    states = States(Molecules(path="training.xyz"), None, {})
+    states = States(Recipe(levels={"y": {"column": "y"}}, target="y"), None, {})
     return [states.settled(item) for item in as_molecules(structures)]
 
 

@@ -1,11 +1,10 @@
 import h5py
 import numpy as np
 import pytest
-from support import edit_study, g2, small_molecules, write_study, write_xyz
+from support import calculated, edit_study, g2, small_molecules, write_study, write_xyz
 
-from deltaml.descriptors.features import atom_features
+from deltaml.descriptors.features import FeatureSet, atom_features
 from deltaml.errors import Refusal
-from deltaml.levels.calculators import Calculation, mopac, xtb
 from deltaml.molecules.packing import flatten
 from deltaml.prediction import file
 from deltaml.storage import hdf
@@ -14,19 +13,20 @@ COMMON = """format version written_by units seen_elements transposed study eleme
 molecules.offsets molecules.numbers molecules.positions molecules.states molecules.ids molecules.digest
 task.train.places task.train.baselines task.train.counts task.train.states task.labels task.groups task.inner
 task.elementwise task.intensive prior.shift prior.offsets prior.known prior.noise notes.calculators notes.validated
-notes.probes"""
+notes.probes notes.conditions task.noise_classes prior.noise_ratios"""
 LAYOUTS = {
     2: {
         "tabled": "basis.tie_distance descriptors.vectors prior.sigma",
-        "computed": """basis.elements basis.centres basis.scales basis.axes basis.linear_axes descriptors.offsets
-        descriptors.numbers descriptors.vectors descriptors.sums prior.weights prior.terms prior.intensive""",
+        "computed": """basis.elements basis.centres basis.scales basis.axes basis.linear_axes basis.fchl basis.families
+        basis.features descriptors.offsets descriptors.numbers descriptors.vectors descriptors.sums
+        prior.weights prior.terms prior.intensive""",
     }
 }
 
 
 @pytest.mark.parametrize("model", ["tabled", "computed"])
 def test_a_new_layout_needs_a_new_version(request, model):
-    """If this fails, raise `file.VERSION`, add its layout above, and update docs/model-file.md."""
+    """If this fails, add a version to `upgrades.py`, give its layout above, and update docs/model-file.md."""
     record = hdf.read(request.getfixturevalue(model) / "model.h5")
     assert set(record) == {*COMMON.split(), *LAYOUTS[file.VERSION][model].split()}
 
@@ -34,8 +34,8 @@ def test_a_new_layout_needs_a_new_version(request, model):
 def test_a_new_meaning_of_the_features_needs_a_new_version():
     """Stored bases and descriptors are of use only while features mean what they did. These sums are of version 1."""
     ethanol = g2("CH3CH2OH")
-    runs = {"mopac": [mopac.run(ethanol, Calculation("pm7"))], "xtb": [xtb.run(ethanol, Calculation("gfn2"))]}
-    values = atom_features(flatten([ethanol]), runs)[0].sum(axis=0)
+    runs = {"mopac": [calculated("pm7", ethanol)], "xtb": [calculated("gfn2", ethanol)]}
+    values = atom_features(flatten([ethanol]), runs, FeatureSet()).values.sum(axis=0)
     weighted = np.tanh(values) * np.cos(np.arange(len(values)))
     assert [file.VERSION, len(values), weighted[:560].sum(), weighted[560:].sum()] == pytest.approx(
         [2, 788, 1.3029, -9.4175], abs=2e-3
@@ -51,7 +51,7 @@ def test_a_model_past_its_memory_budget_keeps_its_predictions(tmp_path, deltaml_
         edit_study(study, memory=memory)
         deltaml_in(tmp_path, "train", study, "-o", "model.h5")
         found.append(deltaml_in(tmp_path, "predict", "model.h5", "new.xyz", "--table", "energies.csv", "-o", "out.csv"))
-    assert file.load(tmp_path / "model.h5").root.shape == (100, 100)
+    assert file.load(tmp_path / "model.h5").posterior.inverse_cholesky.matrix.shape == (100, 100)
     exact, large = (table.query("status == 'ok'") for table in found)
     assert large["predicted"].tolist() == pytest.approx(exact["predicted"].tolist(), abs=0.1)
     assert 0.5 < np.median((large["upper"] - large["lower"]) / (exact["upper"] - exact["lower"])) < 2
@@ -70,7 +70,8 @@ def test_a_binary_file_in_a_folder_costs_only_its_own_row(tabled, tmp_path, delt
 
 def test_a_loaded_model_saves_as_it_was(computed, tmp_path):
     trained = file.load(computed / "model.h5")
-    assert trained.root.flags.f_contiguous and not np.triu(trained.root, 1).any()
+    inverse = trained.posterior.inverse_cholesky.matrix
+    assert inverse.flags.f_contiguous and not np.triu(inverse, 1).any()
     file.save(trained, tmp_path / "again.h5")
     np.testing.assert_equal(hdf.read(tmp_path / "again.h5"), hdf.read(computed / "model.h5"))
     assert trained.notes["calculators"]["pm7"].startswith("mopactools ")
@@ -101,7 +102,7 @@ def test_training_takes_the_chosen_pair_and_nothing_else(tmp_path, deltaml_in):
     edit_study(study, levels=levels | {"absent": {"column": "absent"}, "slow": {"compute": "gfn2"}})
     deltaml_in(tmp_path, "train", "study.yaml", "-o", "m.h5", "--target", "low")
     trained = file.load(tmp_path / "m.h5")
-    assert (list(trained.study.levels), trained.study.pairs[0].label, len(trained.molecules)) == (["low"], "none", 20)
+    assert (list(trained.recipe.levels), trained.recipe.baseline_label, len(trained.molecules)) == (["low"], "none", 20)
     assert not (tmp_path / "results/.cache/levels").exists()
     for flags, cause in [
         (("--target", "hihg"), "`high`"),

@@ -1,7 +1,5 @@
 """A program that is not installed, or whose library does not load."""
 
-import sys
-
 import pytest
 from faults import at_every_start
 from support import command, small_molecules, write_study
@@ -48,7 +46,7 @@ def test_what_needs_no_calculator_runs_without_any(tmp_path, monkeypatch):
 
 
 def test_prediction_and_the_estimator_give_the_cure(computed, deltaml_in, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "mopactools", None)
+    at_every_start("import sys; sys.modules['mopactools'] = None", tmp_path, monkeypatch)
     message = "pm7 needs mopactools, which is not installed: pip install mopactools$"
     molecules = small_molecules(12)
     with pytest.raises(SystemExit, match=message):

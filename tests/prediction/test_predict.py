@@ -15,7 +15,7 @@ from deltaml.units import ENERGY
 
 def plain(folder):
     """The textbook predictions for `new.xyz`, their covariance, and the 90% half-width in deviations."""
-    prior, table = file.load(folder / "model.h5").prior, pd.read_csv(folder / "energies.csv")
+    prior, table = file.load(folder / "model.h5").posterior.prior, pd.read_csv(folder / "energies.csv")
     vectors = [plain_coulomb(molecule, 30) for molecule in small_molecules(80)]
     kernel = np.exp(-cdist(vectors, vectors, "cityblock") / prior.sigma) + prior.noise * np.eye(80)
     delta, inverse, across = (
@@ -27,6 +27,10 @@ def plain(folder):
     scores = np.sort(np.abs(alpha) / np.sqrt(inverse.diagonal()))
     values = table["low"].to_numpy()[60:] + delta.mean() + across @ alpha
     return values, kernel[60:, 60:] - across @ inverse @ across.T, scores[54]  # ⌈0.9 × 61⌉ = 55
+
+
+def fitted_values(posterior):
+    return posterior.training.values - posterior.prior.noise * posterior.weights
 
 
 def test_values_and_intervals_are_the_textbook_ones(tabled, deltaml_in, monkeypatch, capsys):
@@ -109,7 +113,7 @@ def test_two_structures_cannot_share_a_row(tabled, deltaml_in, tmp_path):
 def test_molecules_are_prepared_as_in_training(computed, deltaml_in):
     found = deltaml_in(computed, "predict", "model.h5", "molecules.xyz", "-o", "out.csv").set_index("id")
     trained = file.load(computed / "model.h5")
-    fitted = (trained.task.labels - trained.prior.noise * trained.weights) / ENERGY["eV"]
+    fitted = fitted_values(trained.posterior) / ENERGY["eV"]
     assert found["predicted"][[m.id for m in trained.molecules]].tolist() == pytest.approx(fitted, abs=1e-3)
 
 
@@ -119,11 +123,13 @@ def test_a_tabled_baseline_is_not_recomputed(tmp_path, deltaml_in, monkeypatch):
     deltaml_in(tmp_path, "train", "study.yaml", "-o", "m.h5")
     trained = file.load(tmp_path / "m.h5")
     ids = [molecule.id for molecule in trained.molecules]
-    pd.DataFrame({"id": ids, "pm7": trained.task.train.start})[1:].to_csv(tmp_path / "pm7.csv", index=False)
+    pd.DataFrame({"id": ids, "pm7": trained.training_sites.first_baseline})[1:].to_csv(
+        tmp_path / "pm7.csv", index=False
+    )
     asked, run = [], Runs._run
     monkeypatch.setattr(Runs, "_run", lambda self, step, some: asked.extend(some) or run(self, step, some))
     found = deltaml_in(tmp_path, "predict", "m.h5", "molecules.xyz", "--table", "pm7.csv", "-o", "out.csv")
-    fitted = trained.task.labels - trained.prior.noise * trained.weights
+    fitted = fitted_values(trained.posterior)
     assert len(asked) == 1
     assert found.set_index("id")["predicted"][ids].tolist() == pytest.approx(fitted, abs=1e-3)
 
@@ -144,5 +150,29 @@ def test_another_calculator_version_must_give_the_same_baselines(computed, delta
 
 
 def test_help_loads_no_library():
-    code = "import sys, deltaml.cli; deltaml.cli._parser(); assert 'numpy' not in sys.modules"
+    code = "import sys, deltaml.cli; deltaml.cli.arguments.build_parser(); assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_commands_without_a_result_table_do_not_import_pandas(tmp_path):
+    write_study(tmp_path, 20, sizes=[10])
+    table = pd.read_csv(tmp_path / "energies.csv")
+    table.assign(high=table["high"][:18]).to_csv(tmp_path / "energies.csv", index=False)
+    code = """
+import sys
+from deltaml.cli import main
+
+for line in (
+    "init molecules.xyz energies.csv --column high -o first.yaml",
+    "check study.yaml",
+    "select study.yaml -n 1",
+    "train study.yaml -o model.h5",
+    "predict model.h5 molecules.xyz --table energies.csv -o out.csv",
+    "rank model.h5 molecules.xyz --table energies.csv -o out.csv",
+    "cache",
+):
+    sys.argv[1:] = line.split()
+    main()
+    assert "pandas" not in sys.modules, line
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

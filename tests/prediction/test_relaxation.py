@@ -59,7 +59,7 @@ def test_a_study_drops_a_transition_state(shared, tmp_path):
     for place, name in enumerate(["BHROT27_acetamide_TS1", "BHROT27_acetamide_RC"]):
         molecules[place] = replace(species[name], id=molecules[place].id)
     write_xyz(tmp_path / "molecules.xyz", molecules)
-    status = pipeline_of(study).levels.status
+    status = pipeline_of(study).dataset.status
     assert "like a transition state" in status[0] and status[1:] == ["used"] * 7
 
 

@@ -12,7 +12,7 @@ pytest.importorskip("rdkit")
 
 
 def built(text):
-    return smiles.build("name", text, "place", lambda _: "")
+    return smiles.build(smiles.Smiles("name", text, "place"), lambda _: "")
 
 
 def test_a_structure_depends_on_the_molecule_and_not_its_spelling():

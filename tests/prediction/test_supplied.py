@@ -153,3 +153,23 @@ def test_a_stored_or_constant_charge_is_remembered(setting, deltaml_in, tmp_path
         assert "no charge is given" in status[2] and "has charge 2, but 0" in status[4]
     else:
         assert status[2] == "ok"
+
+
+def test_an_enthalpy_at_another_temperature_gets_no_number(deltaml_in, tmp_path):
+    molecules = small_molecules(30)
+
+    def comment(molecule, temperature=298.15):
+        return (
+            f"id={molecule.id} method=B3LYP temperature={temperature} h={molecule.info['h']} u0={molecule.info['u0']}"
+        )
+
+    write_xyz(tmp_path / "train.xyz", molecules, comment)
+    levels = {name: {"column": name, "unit": "hartree", "kind": "total"} for name in ("h", "u0")}
+    study = {"molecules": {"path": "train.xyz"}, "levels": levels, "targets": "u0", "baselines": "h", "models": "paper"}
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    deltaml_in(tmp_path, "train", "study.yaml", "-o", "m.h5")
+    temperatures = [298.15, 400]
+    write_xyz(tmp_path / "new.xyz", molecules[10:12], lambda molecule: comment(molecule, temperatures.pop(0)))
+    usual, hot = deltaml_in(tmp_path, "predict", "m.h5", "new.xyz", "-o", "out.csv")["status"]
+    assert usual == "ok"
+    assert "at 400 K, and the model's values are at 298.15 K" in hot

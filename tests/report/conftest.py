@@ -3,12 +3,16 @@ from contextlib import contextmanager
 
 import pandas as pd
 import pytest
-from support import pipeline_of, small_molecules, write_study, write_xyz
+from support import small_molecules, write_study, write_xyz
 
+from deltaml.explore.explorer import Explorer
 from deltaml.explore.questions import answer
 from deltaml.figures import draw_all
+from deltaml.pipeline.crossval import CrossValidation
 from deltaml.report.page import render
-from deltaml.tables.results import all_tables, read_table, write_tables
+from deltaml.study.loading import load_study
+from deltaml.tables.files import read_table, write_tables
+from deltaml.tables.results import all_tables
 
 _QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
 
@@ -46,15 +50,18 @@ def reported():
     """Take a study from its file to its report, in this process, with every output in one folder."""
 
     def run(path, figures=False):
-        pipeline, folder = pipeline_of(path), path.parent / "out"
-        study = pipeline.study
-        write_tables(all_tables(pipeline), folder)
+        study, folder = load_study(path), path.parent / "out"
+        crossval = CrossValidation(study)
+        pipeline = crossval.pipeline
+        write_tables(all_tables(crossval), folder)
         for question in ("maps", "clusters", "suspects") * bool(study.explore):
-            write_tables(answer(pipeline, question, {"tables": folder}), folder)
+            write_tables(answer(Explorer(study, pipeline), question, folder), folder)
         if figures:
             tables = (read_table(folder / f"{name}.csv") for name in ("learning_curves", "predictions"))
             draw_all(*tables, study.unit, study.geometry, folder)
-        (folder / "report.html").write_text(render(pipeline.levels, pipeline.splits["grouping"], [folder]), "utf-8")
+        (folder / "report.html").write_text(
+            render(study, pipeline.dataset, pipeline.splits.grouping, [folder]), "utf-8"
+        )
         return folder / "report.html"
 
     return run

@@ -14,9 +14,10 @@ from support import write_study
 
 from deltaml import cli
 from deltaml.figures import draw_all
-from deltaml.report.page import closing_lines
+from deltaml.report.closing import closing_lines
 from deltaml.sheets.join import join_column
-from deltaml.tables.results import as_csv, read_table
+from deltaml.sheets.output import as_csv
+from deltaml.tables.files import read_table
 
 NUMBER = re.compile(r"-[\d.]+(e[-+]\d+)?")
 
@@ -28,11 +29,11 @@ def formulas(text):
 
 
 @given(st.lists(st.text("=+-@'\",;\t\r\n 1a", max_size=4), min_size=1))
-@example(["=1+1", "'=1+1", "a\r=1+1", " =1", "-60", "'-60", "-1-1", "", "x" * 200_000])
+@example(["=1+1", "'=1+1", "a\r=1+1", " =1", "-60", "'-60", "-1-1", "", "NA", "007", "x" * 200_000])
 def test_any_text_is_no_formula_and_comes_back(tmp_path_factory, ids):
     path = tmp_path_factory.getbasetemp() / "ids.csv"
     path.write_bytes((text := as_csv([("id",), *zip(ids)])).encode())
-    assert [row["id"] for row in read_table(path)] == ids
+    assert read_table(path)["id"].tolist() == ids
     assert formulas(text) == []
 
 
@@ -61,8 +62,8 @@ def test_every_table_is_safe_and_joins_back(awkward, monkeypatch):
 @pytest.mark.filterwarnings("error")  # matplotlib warns when a legend leaves no room for the plot
 def test_figures_show_long_names_and_dollars_as_they_are(tmp_path, monkeypatch):
     names, shown = ["$\\nonsense$", "_x$^$", "long " * 30, *map(str, range(25))], set()
-    numbers = {"target": "$a_b$", "model": "paper", "size": "9", "mae": "1", "mae_std": "", "reference": "1"}
-    rows = [numbers | {"baseline": name, "predicted": "2"} for name in names]
+    numbers = {"target": "$a_b$", "model": "paper", "size": 9, "mae": 1, "mae_std": float("nan"), "reference": 1}
+    rows = pd.DataFrame([numbers | {"baseline": name, "predicted": 2} for name in names])
 
     def save(figure, path, **_):
         if path.name == "parity.png":

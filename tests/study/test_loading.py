@@ -38,7 +38,7 @@ model: [paper]
 
 def test_scalars_mean_what_they_say(tmp_path):
     study = load(tmp_path, QM9 + "levels: {no: {compute: PM7}}\ntargets: b3lyp_h\nbaselines: [None, no]\ntimeout: 1e2")
-    assert [pair.label for pair in study.pairs] == ["none", "no"]
+    assert [recipe.baseline_label for recipe in study.recipes] == ["none", "no"]
     assert (study.name, study.timeout, study.levels["no"].compute) == ("my-study", 100, "pm7")
     assert load(tmp_path, QM9 + "name: 000010\ntargets: [b3lyp_h]").name == "000010"
 

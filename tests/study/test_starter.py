@@ -6,13 +6,11 @@ import jsonschema
 import pandas as pd
 import pytest
 import yaml
-from support import command, g2, small_molecules, write_study, write_xyz
+from support import as_read, command, g2, small_molecules, write_study, write_xyz
 
 from deltaml.cli import starter
 from deltaml.errors import Refusal
 from deltaml.jobs.planner import planned
-from deltaml.pipeline.dataset import Levels
-from deltaml.pipeline.inputs import read_inputs
 from deltaml.study.editors import json_schema
 from deltaml.study.loading import load_study
 
@@ -29,9 +27,9 @@ def energies(tmp_path, monkeypatch):
 def checked(path):
     jsonschema.validate(yaml.safe_load(path.read_text()), json_schema())
     study = load_study(path)
-    levels = Levels(study, read_inputs(study))
-    planned(levels, "")
-    return study, levels.inputs["values"][0]
+    dataset = as_read(path)
+    planned(study, dataset, "")
+    return study, dataset.inputs.given["target"]
 
 
 @pytest.mark.parametrize(("unit", "factor"), [("kcal/mol", 1), ("kJ/mol", 4.184), ("eV", 0.04336410)])

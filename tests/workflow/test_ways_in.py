@@ -9,7 +9,8 @@ import pytest
 from faults import at_every_start
 from support import CHECKOUT, command, published, write_study
 
-from deltaml import cli, shipped
+from deltaml import shipped
+from deltaml.cli.arguments import parse_arguments
 from deltaml.errors import Refusal
 from deltaml.study.loading import load_study
 
@@ -49,13 +50,13 @@ rule ours:
     ],
 )
 def test_the_study_is_told_from_the_values_of_flags(line, study, others):
-    options = cli._options(line.split())
+    options = parse_arguments(line.split())
     assert (options.study, options.others) == (Path(study), others.split())
 
 
 def test_a_study_after_a_flag_is_not_passed_over_for_the_default(capsys):
     with pytest.raises(SystemExit):
-        cli._options(["run", "--profile", "slurm", "mine.yaml"])
+        parse_arguments(["run", "--profile", "slurm", "mine.yaml"])
     assert "name the study before" in capsys.readouterr().err
 
 
@@ -72,7 +73,8 @@ def test_shipped_studies_go_by_name_unless_a_file_has_it(tmp_path, monkeypatch):
 
 
 def test_help_loads_nothing_but_the_standard_library():
-    code = "import sys; old = {*sys.modules}; import deltaml.cli as c; c._parser(); print(*{*sys.modules} - old)"
+    code = "import sys; old = {*sys.modules}; import deltaml.cli.arguments as a; a.build_parser();"
+    code += " print(*{*sys.modules} - old)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"deltaml"}
 

@@ -1,16 +1,19 @@
 rule figures:
     """Learning curves, parity plots and error distributions."""
     input:
-        needs("figures"),
+        tables=upstream("tables"),
     output:
         plan.receipt("figures"),
+    params:
+        unit=planned("unit"),
+        geometry=planned("geometry"),
     log:
         plan.log("figures"),
-    threads: cores("figures")
+    threads: cores
     resources:
-        mem_mb=memory("figures"),
-        runtime=minutes("figures"),
-    localrule: tiny("figures")
+        mem_mb=memory,
+        runtime=minutes,
+    localrule: is_tiny("figures")
     conda:
         own_environment
     script:

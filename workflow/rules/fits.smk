@@ -1,16 +1,27 @@
+def same_fold(this, other):
+    return this["fold"] == other["fold"]
+
+
+def is_the_step_before(this, other):
+    """A fold's large fits take their steps in turn, so that the disk holds one kernel for each fold."""
+    return same_fold(this, other) and other["step"] == this["step"] - 1
+
+
 rule splits:
     """Each molecule's status, and the folds of those that are used."""
     input:
-        needs("splits"),
+        molecules=upstream("molecules"),
+        geometries=upstream("relax"),
+        levels=upstream("levels"),
     output:
         plan.receipt("splits"),
     log:
         plan.log("splits"),
-    threads: cores("splits")
+    threads: cores
     resources:
-        mem_mb=memory("splits"),
-        runtime=minutes("splits"),
-    localrule: tiny("splits")
+        mem_mb=memory,
+        runtime=minutes,
+    localrule: is_tiny("splits")
     conda:
         own_environment
     script:
@@ -20,15 +31,23 @@ rule splits:
 rule solves:
     """One step of a fit too large for memory: its sketch, some pieces of its kernel, or its solve."""
     input:
-        needs("solves"),
+        splits=upstream("splits"),
+        descriptors=upstream("descriptors"),
+        kernels=upstream("kernels"),
+        previous=upstream("solves", is_the_step_before),
     output:
         plan.receipt("solves"),
+    params:
+        fold=planned("fold"),
+        recipe=planned("recipe"),
+        size=planned("size"),
+        pieces=planned("pieces"),
     log:
         plan.log("solves"),
-    threads: cores("solves")
+    threads: cores
     resources:
-        mem_mb=memory("solves"),
-        runtime=minutes("solves"),
+        mem_mb=memory,
+        runtime=minutes,
     conda:
         own_environment
     script:
@@ -38,15 +57,20 @@ rule solves:
 rule fits:
     """Every fit of one outer fold."""
     input:
-        needs("fits"),
+        splits=upstream("splits"),
+        descriptors=upstream("descriptors"),
+        kernels=upstream("kernels"),
+        large_fits=upstream("solves", same_fold),
     output:
         plan.receipt("fits"),
+    params:
+        fold=planned("fold"),
     log:
         plan.log("fits"),
-    threads: cores("fits")
+    threads: cores
     resources:
-        mem_mb=memory("fits"),
-        runtime=minutes("fits"),
+        mem_mb=memory,
+        runtime=minutes,
     conda:
         own_environment
     script:

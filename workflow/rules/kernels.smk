@@ -1,16 +1,20 @@
 rule kernels:
-    """One model's label-free matrices, shared by every fold, size, baseline and target."""
+    """Tiles of one model's kernel, shared by every fold, size, baseline and target."""
     input:
-        needs("kernels"),
+        descriptors=upstream("descriptors", same_description),
     output:
         plan.receipt("kernels"),
+    params:
+        model=planned("model"),
+        features=planned("features"),
+        tiles=planned("tiles"),
     log:
         plan.log("kernels"),
-    threads: cores("kernels")
+    threads: cores
     resources:
-        mem_mb=memory("kernels"),
-        runtime=minutes("kernels"),
-    localrule: tiny("kernels")
+        mem_mb=memory,
+        runtime=minutes,
+    localrule: is_tiny("kernels")
     conda:
         own_environment
     script:

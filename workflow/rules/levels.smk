@@ -1,15 +1,22 @@
+def gives_its_geometry(level, relaxation):
+    return relaxation["method"] == level["geometry"]
+
+
 rule relax:
     """Relaxed geometries for one chunk of molecules."""
-    input:
-        needs("relax"),
     output:
         plan.receipt("relax"),
+    params:
+        method=planned("method"),
+        timeout=planned("timeout"),
+        start=planned("start"),
+        stop=planned("stop"),
     log:
         plan.log("relax"),
-    threads: cores("relax")
+    threads: cores
     resources:
-        mem_mb=memory("relax"),
-        runtime=minutes("relax"),
+        mem_mb=memory,
+        runtime=minutes,
     conda:
         own_environment
     script:
@@ -17,17 +24,26 @@ rule relax:
 
 
 rule levels:
-    """A computed level for one chunk of molecules."""
+    """A computed level for one chunk of molecules, and for the free atoms of some elements."""
     input:
-        needs("levels"),
+        geometries=upstream("relax", gives_its_geometry),
     output:
         plan.receipt("levels"),
+    params:
+        method=planned("method"),
+        options=planned("options"),
+        task=planned("task"),
+        geometry=planned("geometry"),
+        timeout=planned("timeout"),
+        start=planned("start"),
+        stop=planned("stop"),
+        free_atoms=planned("free_atoms"),
     log:
         plan.log("levels"),
-    threads: cores("levels")
+    threads: cores
     resources:
-        mem_mb=memory("levels"),
-        runtime=minutes("levels"),
+        mem_mb=memory,
+        runtime=minutes,
     conda:
         own_environment
     script:

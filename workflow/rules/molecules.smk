@@ -4,11 +4,11 @@ rule molecules:
         plan.receipt("molecules"),
     log:
         plan.log("molecules"),
-    threads: cores("molecules")
+    threads: cores
     resources:
-        mem_mb=memory("molecules"),
-        runtime=minutes("molecules"),
-    localrule: tiny("molecules")
+        mem_mb=memory,
+        runtime=minutes,
+    localrule: is_tiny("molecules")
     conda:
         own_environment
     script:

@@ -1,39 +1,51 @@
+def answers(wildcards):
+    return [receipt for question in ASKED for receipt in upstream(question)(wildcards)]
+
+
 rule report:
-    """The HTML report."""
+    """The HTML report, and the study's provenance."""
     input:
-        needs("report"),
+        tables=upstream("tables"),
+        figures=upstream("figures"),
+        screening=upstream("screen"),
+        answers=answers,
     output:
         plan.receipt("report"),
+    params:
+        provenance=planned("provenance"),
     log:
         plan.log("report"),
-    threads: cores("report")
+    threads: cores
     resources:
-        mem_mb=memory("report"),
-        runtime=minutes("report"),
-    localrule: tiny("report")
+        mem_mb=memory,
+        runtime=minutes,
+    localrule: is_tiny("report")
     conda:
         own_environment
     script:
         "../../scripts/report.py"
 
 
-((study_hash, publishing),) = plan.jobs["publish"].items()
-
-
 rule publish:
     """The tables, figures and report, under their fixed names. Earlier ones stay until they are replaced."""
     input:
-        publishing.needs,
-        plan.pending,
+        tables=upstream("tables"),
+        figures=upstream("figures"),
+        screening=upstream("screen"),
+        answers=answers,
+        report=upstream("report"),
+        pending=plan.pending,
     output:
         plan.receipt("publish", study_hash),
-        [update(f"{plan.folder}/{name}") for name in fixed_names(bool(plan.study.sizes))],
+        [update(f"{plan.folder}/{name}") for name in fixed_names(with_curves=bool(plan.study.sizes))],
+    params:
+        folder=str(plan.folder),
     log:
         plan.log("publish", study_hash),
-    threads: cores("publish")
+    threads: cores
     resources:
-        mem_mb=memory("publish"),
-        runtime=minutes("publish"),
+        mem_mb=memory,
+        runtime=minutes,
     localrule: True
     conda:
         own_environment

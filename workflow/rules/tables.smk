@@ -1,16 +1,22 @@
+def is_explored(this, chunk):
+    """`screen` and `explore` work on the last model's descriptors."""
+    return same_description(plan.study.explored._asdict(), chunk)
+
+
 rule tables:
     """The CSV tables."""
     input:
-        needs("tables"),
+        splits=upstream("splits"),
+        fits=upstream("fits"),
     output:
         plan.receipt("tables"),
     log:
         plan.log("tables"),
-    threads: cores("tables")
+    threads: cores
     resources:
-        mem_mb=memory("tables"),
-        runtime=minutes("tables"),
-    localrule: tiny("tables")
+        mem_mb=memory,
+        runtime=minutes,
+    localrule: is_tiny("tables")
     conda:
         own_environment
     script:
@@ -20,16 +26,19 @@ rule tables:
 rule screen:
     """The molecules outside one training set, ranked by their predictions."""
     input:
-        needs("screen"),
+        splits=upstream("splits"),
+        descriptors=upstream("descriptors", is_explored),
     output:
         plan.receipt("screen"),
+    params:
+        size=planned("size"),
     log:
         plan.log("screen"),
-    threads: cores("screen")
+    threads: cores
     resources:
-        mem_mb=memory("screen"),
-        runtime=minutes("screen"),
-    localrule: tiny("screen")
+        mem_mb=memory,
+        runtime=minutes,
+    localrule: is_tiny("screen")
     conda:
         own_environment
     script:

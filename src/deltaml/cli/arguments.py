@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from deltaml import shipped
+from deltaml import __version__, shipped
 from deltaml.errors import Refusal
 from deltaml.runtime.garbage import collect_seldom
 from deltaml.runtime.home import replace_unwritable_home
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def main() -> None:
     """Run the subcommand. A refusal exits with its message."""
-    options = _options(sys.argv[1:])
+    options = parse_arguments(sys.argv[1:])
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # idle BLAS threads spin for 2¹⁸ cycles, not 2²⁶
     if getattr(options, "threads", None):  # before NumPy loads
         os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(options.threads)))
@@ -33,13 +33,13 @@ def main() -> None:
         sys.exit(130)
 
 
-def _options(words: list[str]) -> argparse.Namespace:
+def parse_arguments(words: list[str]) -> argparse.Namespace:
     """The parsed command line, with Snakemake's flags as `others`."""
 
     def is_study(word: str) -> bool:
         return word.endswith((".yaml", ".yml")) or word in shipped.studies()
 
-    parser = _parser()
+    parser = build_parser()
     options, others = parser.parse_known_args(words)
     if others and options.action is not _run:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
@@ -47,13 +47,14 @@ def _options(words: list[str]) -> argparse.Namespace:
         if any(map(is_study, others)):
             parser.error("name the study before any flags for Snakemake")
         if not is_study(str(options.study)):
-            return _options([words[0], str(shipped.DEFAULT), *words[1:]])
+            return parse_arguments([words[0], str(shipped.DEFAULT), *words[1:]])
     options.others = others
     return options
 
 
-def _parser() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="deltaml", description="Δ-machine learning for quantum chemistry.")
+    parser.add_argument("--version", action="version", version=f"deltaml {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(action: object, summary: str) -> argparse.ArgumentParser:
@@ -164,26 +165,22 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    from deltaml.jobs.planner import estimate, planned
-    from deltaml.pipeline.dataset import Levels
-    from deltaml.pipeline.inputs import read_inputs
-    from deltaml.study.loading import load_study
-    from deltaml.tables.results import as_csv, molecules_table
+    from deltaml.cli.checking import check
 
-    study = load_study(options.study, to_run=False)
-    levels = Levels(study, read_inputs(study))
-    print(levels.summary(), file=sys.stderr)
-    print(estimate(planned(levels, "")), file=sys.stderr)
-    if options.csv:
-        sys.stdout.buffer.write(as_csv(molecules_table(levels)).encode())
+    check(options.study, print_csv=options.csv)
 
 
 def _train(options: argparse.Namespace) -> None:
-    from deltaml.cli.predicting import train
-    from deltaml.prediction.training import chosen_study
+    from deltaml.cli.training import train
 
-    study = chosen_study(options.study, options.target, options.baseline, options.model)
-    train(study, shipped.study_file(options.study), options.output, smiles=options.smiles)
+    train(
+        options.study,
+        options.output,
+        target=options.target,
+        baseline=options.baseline,
+        model=options.model,
+        smiles=options.smiles,
+    )
 
 
 def _request(options: argparse.Namespace) -> "Request":
@@ -213,16 +210,12 @@ def _rank(options: argparse.Namespace) -> None:
 
 
 def _select(options: argparse.Namespace) -> None:
-    from deltaml.cli.selecting import choose
+    from deltaml.cli.selecting import select
 
-    choose(options.study, options.n, options.strategy, options.output)
+    select(options.study, options.n, options.strategy, options.output)
 
 
 def _cache(options: argparse.Namespace) -> None:
     from deltaml.storage.housekeeping import tidy
 
     print(tidy(options.folder, prune=options.prune, levels=options.levels))
-
-
-if __name__ == "__main__":
-    main()

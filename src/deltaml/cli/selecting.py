@@ -11,37 +11,30 @@ from deltaml.errors import Refusal
 from deltaml.fits.selection import MOST_PICKS
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.sampling import lots
-from deltaml.pipeline.inputs import input_files
-from deltaml.prediction.training import changed, enrolled
+from deltaml.pipeline.pipeline import Pipeline
+from deltaml.pipeline.reading import Reader
+from deltaml.pipeline.selecting import selected
+from deltaml.sheets.output import as_csv
 from deltaml.storage import hdf
-from deltaml.storage.hdf import Record
+from deltaml.storage.housekeeping import using
 from deltaml.study.loading import load_study
 from deltaml.study.schema import Study
-from deltaml.tables.results import as_csv
 
 
-def choose(study_file: Path, count: int, strategy: str, output: Path | None) -> None:
+def select(study_file: Path, count: int, strategy: str, output: Path | None) -> None:
     """Write the picks, best first: as a table, or as structures if `output` ends in .xyz."""
     if count > MOST_PICKS:
         raise Refusal(f"-n: at most {MOST_PICKS:,} molecules are selected at a time")
-    study = _cut_down(load_study(study_file, {"explore": None}, to_run=False))
-    path = output and destination(output, [study_file, *input_files(study)])
-    with enrolled(study, study_file, "select") as pipeline:
-        levels = pipeline.levels
-        shuffled = np.argsort(lots(levels.inputs["ids"], study.validation.seed, "rank"))
-        shuffled = shuffled[~np.isin(shuffled, list(levels.drops))]
-        blank = levels.unlabelled[shuffled] | (not study.targets)
-        say(f"{np.sum(~blank)} molecules are labelled, {blank.sum()} are not, and {len(levels.drops)} are dropped")
-        if count > blank.sum():
-            raise Refusal(f"-n: {count} molecules are asked for, but only {blank.sum()} lack a label")
-        say("Choosing, which can take a minute in a large set")
-        picks = [
-            levels.molecules[place] for place in pipeline.selected(shuffled[blank], shuffled[~blank], count, strategy)
-        ]
+    study = load_study(study_file, to_run=False)
+    requirements = study.selecting_requirements()
+    path = destination(output, [study_file, *Reader(study, requirements).files()]) if output else None
+    with using(study.cache, study_file, "select") as cache:
+        picks = _picks(study, Pipeline.of(study, requirements, cache=cache), count, strategy)
     if output and output.suffix.lower() == ".xyz":
-        text = "".join(map(_frame, picks))
+        text = "".join(map(as_xyz, picks))
     else:
-        text = as_csv([("id", "formula", "rank"), *((pick.id, pick.formula, rank) for rank, pick in enumerate(picks))])
+        rows = [(pick.id, pick.formula, rank) for rank, pick in enumerate(picks)]
+        text = as_csv([("id", "formula", "rank"), *rows])
     if path:
         hdf.replace(path, text.encode())
         say(f"Wrote {output}")
@@ -49,17 +42,24 @@ def choose(study_file: Path, count: int, strategy: str, output: Path | None) -> 
         sys.stdout.buffer.write(text.encode())
 
 
-def _cut_down(study: Study) -> Study:
-    """Only the last target's labels and the features are needed. A target that we would compute has no labels yet."""
-    targets = [name for name in study.targets[-1:] if not study.declared[name].compute]
-    levels = {name: level for name, level in study.levels.items() if name in targets}
-    keys: Record = {"baselines": ["none"], "models": ["local"], "features": study.selecting[1], "sizes": []}
-    keys["validation"] = {"seed": study.validation.seed, "order": "selected"}  # so that a failed feature run drops
-    return changed(study, levels=levels, targets=targets, **keys)
-
-
-def _frame(molecule: Molecule) -> str:
+def as_xyz(molecule: Molecule) -> str:
+    """A frame of extended XYZ, with the molecule's id and state."""
     name = " ".join(molecule.id.splitlines()).replace("\\", "\\\\").replace('"', '\\"')
     head = f'{len(molecule.numbers)}\nid="{name}" charge={molecule.charge} multiplicity={molecule.multiplicity}\n'
     atoms = zip(molecule.numbers.tolist(), molecule.positions.tolist(), strict=True)
     return head + "".join(f"{chemical_symbols[number]} {x} {y} {z}\n" for number, (x, y, z) in atoms)
+
+
+def _picks(study: Study, pipeline: Pipeline, count: int, strategy: str) -> list[Molecule]:
+    dataset = pipeline.dataset
+    shuffled = np.argsort(lots(dataset.inputs.ids, study.validation.seed, "rank"))
+    shuffled = shuffled[np.isin(shuffled, dataset.kept)]
+    has_label = ~dataset.unlabelled[shuffled] if dataset.requirements.targets else np.zeros(len(shuffled), bool)
+    labelled = shuffled[has_label]
+    candidates = shuffled[~has_label]
+    say(f"{len(labelled)} molecules are labelled, {len(candidates)} are not, and {len(dataset.drops)} are dropped")
+    if count > len(candidates):
+        raise Refusal(f"-n: {count} molecules are asked for, but only {len(candidates)} lack a label")
+    say("Choosing, which can take a minute in a large set")
+    places = selected(pipeline, study.selecting, candidates, labelled, count, strategy)
+    return [dataset.molecules[place] for place in places]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.fits.splits import members, split
+from deltaml.fits.splits import Splitting, split
 from deltaml.levels.plausibility import Scales
 from deltaml.molecules.declarations import meaning
 from deltaml.molecules.molecule import Molecule
@@ -24,7 +24,6 @@ from deltaml.sheets.layout import find_layout
 from deltaml.sheets.records import read_records
 from deltaml.sheets.text import number
 from deltaml.shipped import SCHEMA
-from deltaml.study.schema import Validation
 from deltaml.units import ENERGY
 
 _OPEN = "FILL_IN"
@@ -186,8 +185,7 @@ def _reading(values: np.ndarray, molecules: list[Molecule]) -> tuple[str, str]:
 
 def _sizes(labelled: list[Molecule]) -> list[int]:
     """Round sizes that every fold can supply, even if a tenth of the calculations fail."""
-    splits = split(labelled, Validation())
-    most = 0.9 * min((len(members(splits, fold)[0]) for fold in range(splits["count"])), default=0)
+    most = 0.9 * split(labelled, Splitting()).largest_size
     step = 50 if most > 200 else 5
     largest = min(int(most // step * step), _LARGEST_SIZE)
     return [largest // share for share in (8, 4, 2, 1) if largest // share >= 5]

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-from deltaml.descriptors.padding import check_padding
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.runtime.threads import spread
-from deltaml.storage.hdf import Record
 from deltaml.units import BOHR
 
 TIE_DISTANCE = 0.004
@@ -40,29 +38,6 @@ def coulomb_matrices(molecules: Sequence[Molecule], tie_distance: float = TIE_DI
         range(0, len(molecules), _BATCH),
     )
     return out
-
-
-def basis_of(molecules: Sequence[Molecule], electronic: object) -> Record:
-    """The rule for ties, which a trained model keeps. A set that needs too much padding is refused."""
-    check_padding(molecules)
-    return {"tie_distance": TIE_DISTANCE}
-
-
-def describe(molecules: Sequence[Molecule], electronic: object, basis: Record) -> Record:
-    """The `paper` model's descriptors. Under a basis with no tie distance, only equal norms tie."""
-    return {"vectors": coulomb_matrices(molecules, basis.get("tie_distance", 0.0))}
-
-
-def take(descriptors: Record, chosen: np.ndarray) -> Record:
-    """The descriptors of some of the molecules."""
-    return {"vectors": descriptors["vectors"][chosen]}
-
-
-def join(chunks: Sequence[Record]) -> Record:
-    """The descriptors of several runs of molecules, as one."""
-    rows = [chunk["vectors"] for chunk in chunks]
-    width = max(some.shape[1] for some in rows)
-    return {"vectors": np.vstack([np.pad(some, ((0, 0), (0, width - some.shape[1]))) for some in rows])}
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from deltaml.descriptors.neighbours import Features, Neighbours
+from deltaml.levels.calculators.xtbml import ATOMIC
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -41,8 +42,6 @@ def electronic_features(around: Neighbours, results: Sequence[Arrays]) -> Featur
         features["pull"] = around.bonded(along)
         features["force"] = np.sqrt(np.sum(gradient**2, axis=1) + 25)
     if "atomic" in results[0]:
-        from deltaml.levels.calculators.xtb import ATOMIC
-
         features |= dict(zip(ATOMIC, joined("atomic", len(ATOMIC)).T, strict=True))
         for name in (*_LEVELS, *(f"ext_{name}" for name in _LEVELS)):
             features[name] = features[name].clip(-_HIGHEST_LEVEL, _HIGHEST_LEVEL)

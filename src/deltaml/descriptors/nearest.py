@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from deltaml.explore.vectors import DIMENSIONS
-
+DIMENSIONS = 50
 _ENTRIES = 2**22  # of a block of distances
 
 
@@ -25,7 +24,7 @@ def lanczos_basis(x: np.ndarray, count: int) -> np.ndarray:
     return basis
 
 
-class Neighbours:
+class NearestNeighbours:
     """Finds the nearest of some `known` vectors, of shape (n, features)."""
 
     def __init__(self, known: np.ndarray, dimensions: int = DIMENSIONS) -> None:

@@ -1,19 +1,16 @@
 """Pairs of atoms within molecules, with a smooth measure of bonding, and sums over them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from ase.data import chemical_symbols
+from ase.data import atomic_numbers, chemical_symbols
 from scipy.sparse import csr_array
 
 from deltaml.molecules.graphs import BONDED, RADII
 from deltaml.molecules.packing import Flat
 
-FAMILIES = ("H", "C", "N", "O", "F")
-_RELATIVES = ("", "B C Al Si Ga Ge In Sn Tl Pb", "N P As Sb Bi", "O S Se Te Po", "F Cl Br I At He Ne Ar Kr Xe Rn")
-FAMILY = np.array(
-    [sum(place for place, kin in enumerate(_RELATIVES) if symbol in kin.split()) for symbol in chemical_symbols]
-)
+FAMILIES = ("H", "B C Al Si Ga Ge In Sn Tl Pb", "N P As Sb Bi", "O S Se Te Po", "F Cl Br I At He Ne Ar Kr Xe Rn")
 """How each element counts as a neighbour: by its periodic group, with the other metals as H.
 
 So a descriptor's size is the same for any elements. Relatives still differ, in their distances and electrons.
@@ -26,11 +23,21 @@ Features = dict[str, np.ndarray]
 """Named values, with a row for each atom."""
 
 
+def family_of(numbers: np.ndarray, families: Sequence[str]) -> np.ndarray:
+    """The place of each atom's family. An element that no family names belongs to the first."""
+    by_number = np.zeros(len(chemical_symbols), int)
+    for place, family in enumerate(families):
+        by_number[[atomic_numbers[symbol] for symbol in family.split()]] = place
+    return by_number[numbers]
+
+
 class Neighbours:
     """Every ordered pair of atoms, in the order of the molecules' flattened n × n matrices, diagonals included."""
 
-    def __init__(self, flat: Flat) -> None:
+    def __init__(self, flat: Flat, families: Sequence[str]) -> None:
         self.flat = flat
+        self.family = family_of(flat.numbers, families)
+        self.family_count = len(families)
         owners = flat.owners
         lengths = np.diff(flat.offsets)[owners]
         self.starts = np.cumsum(lengths) - lengths
@@ -63,7 +70,7 @@ class Neighbours:
 
     def by_family(self, by_bond: np.ndarray) -> np.ndarray:
         """`bonded`, with a column for each family of neighbour."""
-        return self.bonded(by_bond[:, None] * np.eye(len(FAMILIES))[FAMILY[self.flat.numbers[self.head]]])
+        return self.bonded(by_bond[:, None] * np.eye(self.family_count)[self.family[self.head]])
 
     @cached_property
     def loose(self) -> np.ndarray:

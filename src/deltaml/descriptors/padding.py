@@ -22,7 +22,7 @@ def check_padding(molecules: Sequence[Molecule]) -> None:
     if largest <= _SMALL_ATOMS or padded <= max(_SMALL_BYTES, _MOST_PADDING * unpadded):
         return
     raise Refusal(
-        f"models: `paper` pads every Coulomb matrix to the {largest} atoms of `{molecules[sizes.argmax()].id}`, "
+        f"models: `paper` pads every Coulomb matrix to the {largest} atoms of `{molecules[int(sizes.argmax())].id}`, "
         f"which takes {padded / 1e9:.2g} GB for {len(sizes):,} molecules with a median of {np.median(sizes):.0f} "
         f"atoms. Use the model `local`, or remove the molecules of more than {_SMALL_ATOMS} atoms "
         f"({np.sum(sizes > _SMALL_ATOMS):,} in this set)"

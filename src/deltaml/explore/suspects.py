@@ -1,35 +1,37 @@
 """Labels that the other labels contradict."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import orth
 
-from deltaml.fits.budget import budget
-from deltaml.fits.exact import root_of, solve, validated
+from deltaml.explore.limits import JUDGED_TOGETHER, MOST_TRAINED
+from deltaml.fits.fitter import Fitter
 from deltaml.fits.task import Task
-from deltaml.jobs.questions import JUDGED_TOGETHER, MOST_TRAINED
-from deltaml.kernels.blocks import Blocks
-from deltaml.models import Model
 from deltaml.storage.hdf import Record
 
 _NORMAL_MEDIAN = 0.6745  # of the absolute value of a standard normal variable
+_SMALLEST_BATCH = 100
 
 
-def judge_labels(model: Model, blocks: Blocks, task: Task, memory: float) -> Record:
-    """Each label less its leave-one-out prediction (`misses`), and the size of that in standard deviations (`scores`).
+def judge_labels(fitter: Fitter, task: Task) -> Record:
+    """Each label less its leave-one-out prediction (`residuals`), and the size of that in deviations (`scores`).
 
     The deviations are the model's own, rescaled so that the median score is that of normal errors. Many labels are
-    judged in equal batches, whose matrices fit in `memory`. Both are NaN for a label that alone fixes an offset.
+    judged in equal batches, whose matrices fit in memory. Both are NaN for a label that alone fixes an offset.
     """
-    misses, scores = np.full((2, len(task.labels)), np.nan)
-    most = int(np.clip((memory / 8) ** 0.5, 100, JUDGED_TOGETHER))
-    for batch in np.array_split(np.arange(len(misses)), -(-len(misses) // most)):
+    residuals, scores = np.full((2, len(task)), np.nan)
+    largest_batch = int(np.clip((fitter.memory / 8) ** 0.5, _SMALLEST_BATCH, JUDGED_TOGETHER))
+    exact_fitter = replace(fitter, memory=max(fitter.memory, 8 * largest_batch**2))
+    for batch in np.array_split(np.arange(len(task)), math.ceil(len(task) / largest_batch)):
         if task.elementwise:
-            batch = batch[np.sum(orth(task.train.counts[batch], 1e-10) ** 2, axis=1) < 1 - 1e-6]
+            leverages = np.sum(orth(task.training.counts[batch], 1e-10) ** 2, axis=1)
+            batch = batch[leverages < 1 - 1e-6]
         if not len(batch):
             continue
-        part, tuned = task.take(batch), min(MOST_TRAINED, budget(model, len(batch), memory).tuned)
-        prior, weights, factor = solve(model.stage("fits").tune(blocks, part, tuned)[0], blocks, part)
-        misses[batch], variances = validated(prior, root_of(factor), weights, part)
-        raw = np.abs(misses[batch]) / np.sqrt(variances)
-        scores[batch] = raw * _NORMAL_MEDIAN / (np.median(raw) or 1)
-    return {"misses": misses, "scores": scores}
+        left_out = exact_fitter.fit(task.take(batch), most_tuned=MOST_TRAINED).posterior.residuals()
+        residuals[batch] = left_out.values
+        in_deviations = np.abs(left_out.values) / np.sqrt(left_out.variances)
+        scores[batch] = in_deviations * _NORMAL_MEDIAN / (np.median(in_deviations) or 1)
+    return {"residuals": residuals, "scores": scores}

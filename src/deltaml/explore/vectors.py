@@ -1,28 +1,10 @@
-"""One vector a molecule, from a model's descriptors."""
+"""The molecules' pooled descriptors, as points of a few dimensions."""
 
 import numpy as np
-from scipy import sparse
 
-from deltaml.storage.hdf import Record
+from deltaml.descriptors.nearest import DIMENSIONS
 
-DIMENSIONS = 50
 _SAME = 1e-4  # of the set's spread: closer vectors differ by the rounding of single precision
-
-
-def pooled(descriptors: Record, elements: np.ndarray) -> np.ndarray:
-    """Of shape (molecules, features). Atoms' vectors are counted and summed for each of `elements`.
-
-    Their narrow view is the one taken: in the wide one, the counts would outweigh the structure.
-    """
-    if "offsets" not in descriptors:
-        return descriptors["vectors"]
-    sizes, numbers, atoms = np.diff(descriptors["offsets"]), descriptors["numbers"], descriptors["vectors"][-1]
-    owners, parts = np.repeat(np.arange(len(sizes)), sizes), []
-    for number in elements:
-        own = np.flatnonzero(numbers == number)
-        adding = sparse.csr_array((np.ones(len(own), atoms.dtype), (owners[own], own)), (len(sizes), len(numbers)))
-        parts += [adding.sum(axis=1), adding @ atoms]
-    return np.column_stack(parts)
 
 
 def reduced(vectors: np.ndarray) -> np.ndarray:

@@ -1,44 +1,65 @@
 """What a fit does within a budget of memory. It depends on the study alone, never on the machine."""
 
+import math
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
-from deltaml.models import Model
+from deltaml.fits.model import Model
 
 SIDE = 1024
-"""Molecules along a block of the kernel, so that its label-free parts never take much memory."""
+"""Labels along a block of the kernel, so that its parts never take much memory."""
 
 _MOST_EXACT = 30_000  # below where LAPACK's 32-bit indices overflow
-_INDUCING = 50, 1500
-_LEAST_TUNED = 200
+_FEWEST_INDUCING = 50
+_MOST_INDUCING = 1500
+_FEWEST_TUNED = 200
 _MOST_TILES = 256  # in one file of the iterative solver
 
 
 class Budget(NamedTuple):
-    """How many molecules are `tuned` on, how many are `inducing` (none for the exact solver), and the bytes taken.
+    """The plan of one fit."""
 
-    The iterative solver keeps the kernel in files of so many `tiles`.
-    """
+    size: int  # labels
+    tuned: int  # labels on which settings are judged
+    memory: float  # bytes
+    disk: float = 0  # bytes
+    inducing: int = 0  # labels of the iterative solver's preconditioner; none for the exact solver
+    tiles_per_piece: int = 0  # the iterative solver keeps the kernel on disk, in pieces of so many tiles
 
-    tuned: int
-    inducing: int
-    memory: float
-    disk: float
-    tiles: int = 0
+    @property
+    def iterative(self) -> bool:
+        return self.inducing > 0
 
-    def pieces(self, size: int) -> list[list[tuple[int, int]]]:
-        """The tiles of each file."""
-        pairs = list(combinations_with_replacement(range(-(-size // SIDE)), 2)) if self.tiles else []
-        return [pairs[start : start + self.tiles] for start in range(0, len(pairs), self.tiles or 1)]
+    def pieces(self) -> list[list[tuple[int, int]]]:
+        """The row and column of each tile of each piece."""
+        if not self.iterative:
+            return []
+        tiles = list(combinations_with_replacement(range(math.ceil(self.size / SIDE)), 2))
+        return [tiles[start : start + self.tiles_per_piece] for start in range(0, len(tiles), self.tiles_per_piece)]
 
 
 def budget(model: Model, size: int, memory: float) -> Budget:
-    """The plan for `size` training molecules. Its memory exceeds the given one only if nothing smaller would do."""
-    tuned = min(size, model.most_tuned, max(_LEAST_TUNED, int((memory / model.tuning_bytes) ** 0.5)))
-    tuning = model.tuning_bytes * tuned**2
-    if size <= _MOST_EXACT and 8 * size**2 <= memory:
-        return Budget(tuned, 0, max(tuning, 8 * size**2), 0)
-    inducing = min(size, max(_INDUCING[0], min(_INDUCING[1], int(memory / 20 / size))))
-    tiles, factor = max(1, min(_MOST_TILES, int(memory / 16 / SIDE**2))), 8 * size * inducing
-    held = max(factor + 24 * inducing**2, 2 * factor, factor + 4 * min(tiles * SIDE**2, size**2))  # writing copies
-    return Budget(tuned, inducing, max(tuning, held), size * (size + SIDE) + factor, tiles)
+    """The plan for `size` labels. Its memory exceeds the given one only if nothing smaller would do."""
+    affordable = int((memory / model.cost.tuning_bytes) ** 0.5)
+    tuned = min(size, model.cost.most_tuned, max(_FEWEST_TUNED, affordable))
+    tuning_bytes = model.cost.tuning_bytes * tuned**2
+    kernel_bytes = 8 * size**2
+    if size <= _MOST_EXACT and kernel_bytes <= memory:
+        return Budget(size, tuned, max(tuning_bytes, kernel_bytes))
+
+    inducing = min(size, max(_FEWEST_INDUCING, min(_MOST_INDUCING, int(memory / 20 / size))))
+    tiles_per_piece = max(1, min(_MOST_TILES, int(memory / 16 / SIDE**2)))
+    factor_bytes = 8 * size * inducing
+    peak = max(
+        tuning_bytes,
+        factor_bytes + 24 * inducing**2,  # while the factor is computed
+        2 * factor_bytes,  # while it is written, which copies it
+        factor_bytes + 4 * min(tiles_per_piece * SIDE**2, size**2),  # while a piece is written
+    )
+    disk = size * (size + SIDE) + factor_bytes
+    return Budget(size, tuned, peak, disk, inducing, tiles_per_piece)
+
+
+def spans(count: int) -> list[slice]:
+    """Consecutive blocks that cover `count` labels."""
+    return [slice(start, start + SIDE) for start in range(0, count, SIDE)]

@@ -8,126 +8,167 @@ For a large σ, K is nearly constant, and single precision would lose the rest. 
 single-precision matrix plus a term of rank one in double precision.
 """
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
-from deltaml.fits.exact import cholesky, inverse_of
+from deltaml.fits.cholesky import cholesky, inverse_of
 from deltaml.runtime.simd import LANES, expm1, load, store, total
 from deltaml.runtime.threads import serial_blas, spread
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 _TOLERANCE = 2e-5  # times √N: of the training residuals, against the held-out errors
 _MOST_STEPS = 30
-_BAND = 1024
+_BAND = 1024  # rows in one task
+_VECTORS = 5  # that `_times` multiplies at once
+_LEAST_CREDIT = -3  # iterating earns 1 when it converges and loses 2 when it does not; at this sum it is given up
+
+
+class _Solution(NamedTuple):
+    sigma: float
+    ridge: float
+    weights: np.ndarray  # a row for each fold
 
 
 class Crossed:
-    """`distances` are whole numbers of `step`. Fold f is the molecules from `edges[f]` up to `edges[f + 1]`.
+    """`distances` between sites are whole numbers of `step`. Fold f is the labels from `edges[f]` up to `edges[f + 1]`.
 
-    `values` has a row for each fold: what is to be learned, with that fold's own shift taken off.
+    `values` has a row for each fold: what is to be learned, with that fold's own shift taken off. Labels that have an
+    `operator` are always solved exactly.
     """
 
-    def __init__(self, distances: np.ndarray, step: float, edges: np.ndarray, values: np.ndarray) -> None:
-        self._distances, self._step, self._values = distances, step, values
-        self._folds = [slice(*span) for span in pairwise(edges)]
-        self._kept = np.ones(values.shape)
-        for row, fold in zip(self._kept, self._folds, strict=True):
-            row[fold] = 0
-        side = -(-len(distances) // LANES) * LANES
-        self._apart, self._kernel, self._inverse = np.zeros((3, side, side), np.float32)
-        self._apart[: len(distances), : len(distances)] = distances
-        self._solved: list[tuple[np.ndarray, np.ndarray]] = []
-        self._tries = 0
+    def __init__(
+        self,
+        distances: np.ndarray,
+        step: float,
+        edges: np.ndarray,
+        values: np.ndarray,
+        operator: "csr_array | None" = None,
+    ) -> None:
+        self._distances = distances
+        self._step = step
+        self._values = values
+        self._operator = operator
+        self._folds = [slice(start, stop) for start, stop in pairwise(edges)]
+        self._training_mask = np.ones(values.shape)
+        for mask, fold in zip(self._training_mask, self._folds, strict=True):
+            mask[fold] = 0
+        side = math.ceil(len(distances) / LANES) * LANES
+        self._padded_distances, self._kernel_less_one, self._inverse_remainder = np.zeros((3, side, side), np.float32)
+        self._padded_distances[: len(distances), : len(distances)] = distances
+        self._solutions: list[_Solution] = []
+        self._credit = 0
 
     def errors(self, sigma: float, ridge: float) -> np.ndarray:
-        """Each molecule's value less its prediction from the other folds. Raises LinAlgError if there is none."""
-        if self._solved and self._tries > -3:
+        """Each label less its prediction from the other folds. Raises LinAlgError if there is none."""
+        if self._solutions and self._credit > _LEAST_CREDIT:
             with serial_blas():
-                found = self._iterated(sigma, ridge)
-            self._tries += 1 if found is not None else -2
-            if found is not None:
-                return found
+                errors = self._iterated(sigma, ridge)
+            if errors is not None:
+                self._credit += 1
+                return errors
+            self._credit -= 2
         return self._exact(sigma, ridge)
 
     def _exact(self, sigma: float, ridge: float) -> np.ndarray:
         kernel = self._distances * (-self._step / sigma)
-        inverse = inverse_of(cholesky(np.exp(kernel, out=kernel).T, ridge))
-        self._blocks = [inverse_of(cholesky(inverse[fold, fold].copy("F"), 0)) for fold in self._folds]
-        weights, errors = self._values @ inverse, np.empty(len(inverse))
-        for row, fold, block in zip(weights, self._folds, self._blocks, strict=True):
-            errors[fold] = block @ row[fold]
+        np.exp(kernel, out=kernel)
+        noise = ridge
+        if self._operator is not None:
+            kernel = self._operator @ (self._operator @ kernel).T
+            noise = ridge * self._operator.power(2).sum(axis=1)
+        inverse = inverse_of(cholesky(kernel.T, noise))
+        self._fold_covariances = [inverse_of(cholesky(inverse[fold, fold].copy("F"))) for fold in self._folds]
+        weights = self._values @ inverse
+        errors = np.empty(len(inverse))
+        for row, fold, covariance in zip(weights, self._folds, self._fold_covariances, strict=True):
+            errors[fold] = covariance @ row[fold]
             row -= errors[fold] @ inverse[fold]
-        self._level = inverse.sum(axis=1)
-        self._level /= np.sqrt(max(self._level.sum(), 1e-300))
-        _less_outer(inverse, self._level, self._inverse)
-        self._solved.append((np.array([sigma, ridge]), weights * self._kept))
+        if self._operator is None:
+            self._rank_one = inverse.sum(axis=1)
+            self._rank_one /= np.sqrt(max(self._rank_one.sum(), 1e-300))
+            _less_outer(inverse, self._rank_one, self._inverse_remainder)
+            self._solutions.append(_Solution(sigma, ridge, weights * self._training_mask))
         return errors
 
     def _iterated(self, sigma: float, ridge: float) -> np.ndarray | None:
-        self._in_bands(lambda rows: _less_one(self._apart[rows], -self._step / sigma, self._kernel[rows]))
+        """Preconditioned conjugate gradients for all folds at once, or None if they do not converge."""
+        exponent = -self._step / sigma
+        self._in_bands(lambda rows: _less_one(self._padded_distances[rows], exponent, self._kernel_less_one[rows]))
 
-        def times(vectors: np.ndarray) -> np.ndarray:
-            return self._product(self._kernel, vectors) + vectors.sum(axis=1, keepdims=True) + ridge * vectors
+        def times_matrix(vectors: np.ndarray) -> np.ndarray:
+            return self._product(self._kernel_less_one, vectors) + vectors.sum(axis=1, keepdims=True) + ridge * vectors
 
-        def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-            return (above / np.where(below > 0, below, np.inf))[:, None]
-
-        direction, tolerance = self._guess(sigma, ridge), _TOLERANCE * np.sqrt(self._values.shape[1])
-        weights, left, before = np.zeros_like(direction), self._values.copy(), np.zeros(len(direction))
+        tolerance = _TOLERANCE * np.sqrt(self._values.shape[1])
+        direction = self._first_direction(sigma, ridge)
+        weights = np.zeros_like(direction)
+        unexplained = self._values.copy()  # on a fold's training set the residuals, and on its test set the errors
+        previous_norms = np.zeros(len(direction))
         for step in range(_MOST_STEPS):
-            moved = times(direction)
-            length = ratio(np.vecdot(direction, left), np.vecdot(direction, moved))
-            weights += length * direction
-            left -= length * moved
-            residuals = left * self._kept
-            errors = (left - residuals).sum(axis=0)
+            image = times_matrix(direction)
+            step_length = _ratios(np.vecdot(direction, unexplained), np.vecdot(direction, image))
+            weights += step_length * direction
+            unexplained -= step_length * image
+            residuals = unexplained * self._training_mask
+            errors = (unexplained - residuals).sum(axis=0)
             if np.abs(residuals).mean() <= tolerance * np.abs(errors).mean():
-                true = (self._values - times(weights)) * self._kept
-                if np.abs(true).mean() > 3 * tolerance * np.abs(errors).mean():
+                true_residuals = (self._values - times_matrix(weights)) * self._training_mask
+                if np.abs(true_residuals).mean() > 3 * tolerance * np.abs(errors).mean():
                     return None
-                self._solved.append((np.array([sigma, ridge]), weights))
+                self._solutions.append(_Solution(sigma, ridge, weights))
                 return errors
-            eased = self._eased(residuals)
-            now = np.vecdot(eased, residuals)
-            direction, before = eased + (ratio(now, before) * direction if step else 0), now
+            preconditioned = self._preconditioned(residuals)
+            norms = np.vecdot(preconditioned, residuals)
+            direction = preconditioned + _ratios(norms, previous_norms) * direction if step else preconditioned
+            previous_norms = norms
         return None
 
-    def _eased(self, residuals: np.ndarray) -> np.ndarray:
+    def _preconditioned(self, residuals: np.ndarray) -> np.ndarray:
         """Each fold's residuals times the inverse of its training matrix at the last exact settings."""
-        means, fill = residuals.mean(axis=1, keepdims=True), np.zeros_like(residuals)
-        first = self._product(self._inverse, residuals - means)
-        first += np.outer(residuals @ self._level, self._level) - first.mean(axis=1, keepdims=True)
-        for place, (fold, block) in enumerate(zip(self._folds, self._blocks, strict=True)):
-            fill[place, fold] = block @ first[place, fold]
-        second = self._product(self._inverse, fill)
-        second += np.outer(fill @ self._level, self._level) - second.mean(axis=1, keepdims=True)
-        return (first - second) * self._kept
+        solved = self._product(self._inverse_remainder, residuals - residuals.mean(axis=1, keepdims=True))
+        solved += np.outer(residuals @ self._rank_one, self._rank_one) - solved.mean(axis=1, keepdims=True)
+        held_out = np.zeros_like(residuals)
+        for row, (fold, covariance) in enumerate(zip(self._folds, self._fold_covariances, strict=True)):
+            held_out[row, fold] = covariance @ solved[row, fold]
+        correction = self._product(self._inverse_remainder, held_out)
+        correction += np.outer(held_out @ self._rank_one, self._rank_one) - correction.mean(axis=1, keepdims=True)
+        return (solved - correction) * self._training_mask
 
     def _product(self, matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """Rows times a symmetric matrix."""
-        padded = np.zeros((-(-len(vectors) // 5) * 5, len(matrix)), np.float32)
-        padded[: len(vectors), : vectors.shape[1]] = vectors
+        count, length = vectors.shape
+        padded = np.zeros((math.ceil(count / _VECTORS) * _VECTORS, len(matrix)), np.float32)
+        padded[:count, :length] = vectors
         out = np.empty(padded.shape)
         self._in_bands(lambda rows: _times(matrix[rows], padded, out, rows.start))
-        return out[: len(vectors), : vectors.shape[1]]
+        return out[:count, :length]
 
-    def _guess(self, sigma: float, ridge: float) -> np.ndarray:
-        """Earlier solutions, combined as their settings combine to these. Nearer ones count for more."""
-        slight = 0.01 * self._step * float(self._apart[0].max()) + 1e-300  # σλ matters from about here
-        widths, ridges = np.array([(sigma, ridge), *(settings for settings, _ in self._solved)]).T
-        points = np.log([widths, widths * ridges + slight]).T
-        steps = points[1:] - points[0]
-        trust = 1 / (np.sum(steps**2, axis=1) + 1e-6) ** 2
-        terms = np.column_stack([np.ones(len(steps)), steps])
-        normal = (terms.T * trust) @ terms + np.diag([0, 1, 1]) * 0.03 * trust.max() ** 0.5
-        shares = trust * (terms @ np.linalg.solve(normal, [1, 0, 0])) / widths[1:]
-        return np.tensordot(shares, [weights for _, weights in self._solved], 1)
+    def _first_direction(self, sigma: float, ridge: float) -> np.ndarray:
+        """Earlier solutions, combined as their settings combine to these: a local linear regression."""
+        floor = 0.01 * self._step * float(self._padded_distances[0].max()) + 1e-300  # σλ matters from about here
+        sigmas = np.array([sigma, *(solution.sigma for solution in self._solutions)])
+        ridges = np.array([ridge, *(solution.ridge for solution in self._solutions)])
+        points = np.log([sigmas, sigmas * ridges + floor]).T
+        displacements = points[1:] - points[0]
+        closeness = 1 / (np.sum(displacements**2, axis=1) + 1e-6) ** 2
+        design = np.column_stack([np.ones(len(displacements)), displacements])
+        normal_matrix = (design.T * closeness) @ design + np.diag([0, 1, 1]) * 0.03 * closeness.max() ** 0.5
+        shares = closeness * (design @ np.linalg.solve(normal_matrix, [1, 0, 0])) / sigmas[1:]
+        return np.tensordot(shares, [solution.weights for solution in self._solutions], 1)
 
     def _in_bands(self, work: Callable[[slice], None]) -> None:
-        spread(work, [slice(start, start + _BAND) for start in range(0, len(self._apart), _BAND)])
+        spread(work, [slice(start, start + _BAND) for start in range(0, len(self._padded_distances), _BAND)])
+
+
+def _ratios(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:
+    """As a column, with zero where a denominator is not positive."""
+    return (numerators / np.where(denominators > 0, denominators, np.inf))[:, None]
 
 
 @njit(cache=True, nogil=True)

@@ -1,9 +1,9 @@
 """α = (K + λI)⁻¹ y for training sets whose kernel does not fit in memory, by preconditioned conjugate gradients.
 
-K = U Uᵀ + S C S. U is the Nyström factor from a few inducing molecules, held in memory. What it leaves has the
+K = U Uᵀ + S C S. U is the Nyström factor from a few inducing labels, held in memory. What it leaves has the
 standard deviations S and the correlations C, which are computed once and kept on disk as 16-bit integers.
-U Uᵀ + S² + λI preconditions the whole, so the inducing molecules mainly decide the number of steps. To cover the
-rounding, each molecule's noise is raised by 6·10⁻⁵ √N S², which is 2% of S² at 100,000 molecules.
+U Uᵀ + S² + λI preconditions the whole, so the inducing labels mainly decide the number of steps. To cover the
+rounding, each label's noise is raised by 6·10⁻⁵ √N S², which is 2% of S² at 100,000 labels.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,116 +15,156 @@ from scipy.linalg import LinAlgError, cho_solve, eigh
 from scipy.sparse.linalg import LinearOperator, cg
 
 from deltaml.errors import Refusal
-from deltaml.fits.exact import cholesky, covariance, definite, own_variances, spans
-from deltaml.fits.task import Prior, Rows, Task
+from deltaml.fits.budget import spans
+from deltaml.fits.cholesky import cholesky, with_enough_noise
+from deltaml.fits.covariance import covariance, own_variances
+from deltaml.fits.observations import Observations
+from deltaml.fits.task import Prior
 from deltaml.kernels.blocks import Blocks
 from deltaml.runtime.threads import granted, spread
 from deltaml.storage import hdf
 from deltaml.storage.hdf import Record
 
-_WHOLE = 32767
-_ROUNDING = 2 / _WHOLE  # times √N, thrice the norm of C's rounding errors: added to its diagonal, it keeps C positive
-_TOLERANCE = 3e-3  # of the residual, against what the inducing molecules leave of the labels
+_INT16_MAX = 32767
+_ROUNDING = 2 / _INT16_MAX  # times √N, thrice the norm of C's rounding errors: on its diagonal, it keeps C positive
+_TOLERANCE = 3e-3  # of the residual, against what the inducing labels leave unexplained
 _MOST_STEPS = 3000
+_INDUCING_PER_KIND = 3
 
 
-def sketch_of(prior: Prior, blocks: Blocks, rows: Rows, inducing: int) -> Record:
-    """The `deviations` S and the `factor` S⁻¹U, from about `inducing` molecules."""
-    centres, count = rows.take(_inducing(rows, inducing)), len(rows.places)
-    values, axes = eigh(covariance(prior, blocks, centres, centres))
-    kept = values > max(prior.noise, 1e-12 * values[-1])
-    whitening, factor = axes[:, kept] / np.sqrt(values[kept]), np.empty((count, kept.sum()))
-    for span in spans(count):
-        factor[span] = covariance(prior, blocks, rows.take(span), centres) @ whitening
-    left = own_variances(prior, blocks, rows) - np.einsum("ij,ij->i", factor, factor)
-    deviations = np.sqrt(left.clip(0) + prior.noise)
+def sketch_of(prior: Prior, blocks: Blocks, labels: Observations, inducing_count: int) -> Record:
+    """The `deviations` S and the `factor` S⁻¹U, from about so many inducing labels."""
+    inducing = labels.take(_inducing(labels, inducing_count))
+    eigenvalues, eigenvectors = eigh(covariance(prior, blocks, inducing, inducing))
+    significant = eigenvalues > max(prior.noise, 1e-12 * eigenvalues[-1])
+    whitening = eigenvectors[:, significant] / np.sqrt(eigenvalues[significant])
+    factor = np.empty((len(labels), significant.sum()))
+    for span in spans(len(labels)):
+        factor[span] = covariance(prior, blocks, labels.take(span), inducing) @ whitening
+    unexplained = own_variances(prior, blocks, labels) - np.einsum("ij,ij->i", factor, factor)
+    deviations = np.sqrt(unexplained.clip(0) + prior.noise_of(labels))
     factor /= deviations[:, None]
     return {"factor": factor, "deviations": deviations}
 
 
-def correlations(prior: Prior, blocks: Blocks, rows: Rows, sketch: Record, tiles: Sequence[tuple[int, int]]) -> Record:
+def correlations(
+    prior: Prior, blocks: Blocks, labels: Observations, sketch: Record, tiles: Sequence[tuple[int, int]]
+) -> Record:
     """These tiles of C, each named by its first row and column."""
-    parts, factor, deviations, out = spans(len(rows.places)), sketch["factor"], sketch["deviations"], {}
+    runs = spans(len(labels))
+    factor = sketch["factor"]
+    deviations = sketch["deviations"]
+    piece = {}
     for i, j in tiles:
-        a, b = parts[i], parts[j]
-        some = rows.take(a)
-        whole = covariance(prior, blocks, some, some if i == j else rows.take(b))
-        share = _WHOLE / 2 if i == j else _WHOLE  # each tile also acts as its own transpose
-        out[f"{a.start} {b.start}"] = _quantised(whole, factor[a] @ factor[b].T, deviations[a], deviations[b], share)
-    return out
+        rows = runs[i]
+        columns = runs[j]
+        a = labels.take(rows)
+        b = a if i == j else labels.take(columns)
+        whole = covariance(prior, blocks, a, b)
+        sketched = factor[rows] @ factor[columns].T
+        unit = _INT16_MAX / 2 if i == j else _INT16_MAX  # each tile also acts as its own transpose
+        piece[f"{rows.start} {columns.start}"] = _quantised(
+            whole, sketched, deviations[rows], deviations[columns], unit
+        )
+    return piece
 
 
-def solve(prior: Prior, task: Task, sketch: Record, pieces: Sequence[Record]) -> tuple[Prior, np.ndarray]:
+def solve(prior: Prior, labels: Observations, sketch: Record, pieces: Sequence[Record]) -> tuple[Prior, np.ndarray]:
     """The prior as used, and α. The `pieces` hold every tile of C, and only one is in memory at a time."""
-    count, deviations = len(task.labels), sketch["deviations"]
-    scaled = (task.labels - prior.mean(task.train)) / deviations
+    deviations = sketch["deviations"]
+    scaled_values = (labels.values - prior.mean(labels)) / deviations
 
-    def add(tiles: list[tuple[str, np.ndarray]], vector: np.ndarray, first: int) -> np.ndarray:
-        out = np.zeros(count)
-        for name, tile in tiles[first :: granted()]:
-            row, column = map(int, name.split())
-            _both_ways(tile, vector[row:], vector[column:], out[row:], out[column:])
-        return out
+    def attempt(prior: Prior) -> np.ndarray:
+        diagonal = prior.noise_of(labels) / deviations**2 + _ROUNDING * np.sqrt(len(labels))
+        remainder = partial(_times_remainder, pieces, diagonal)
+        return _conjugate_gradients(sketch["factor"], remainder, scaled_values) / deviations
 
-    def rest(noise: float, vector: np.ndarray) -> np.ndarray:
-        out = (noise / deviations**2 + _ROUNDING * np.sqrt(count)) * vector
-        single = vector.astype(np.float32)
-        for piece in pieces:
-            out += sum(spread(partial(add, list(piece.items()), single), range(granted()))) / _WHOLE
-            hdf.release(piece)
-        return out
-
-    return definite(prior, lambda noise: _converged(sketch["factor"], partial(rest, noise), scaled) / deviations)
+    return with_enough_noise(prior, attempt)
 
 
-def _inducing(rows: Rows, count: int) -> np.ndarray:
-    """The first molecules, and a few with each element and state, whose large prior variance C could not resolve."""
-    states = np.unique(rows.states, axis=0, return_inverse=True)[1]
-    kinds = [*(rows.counts > 0).T, *(states == state for state in range(states.max() + 1))]
-    return np.unique(np.concatenate([np.arange(count), *(np.flatnonzero(kind)[:3] for kind in kinds)]))
+def _inducing(labels: Observations, count: int) -> np.ndarray:
+    """The first labels, and a few with each element and state, whose large prior variance C could not resolve."""
+    _, states = np.unique(labels.sites.states, axis=0, return_inverse=True)
+    kinds = np.column_stack([labels.sites.counts > 0, states.reshape(-1, 1) == np.unique(states)])
+    holds_kind = kinds if labels.operator is None else abs(labels.operator) @ kinds > 0
+    examples = [np.flatnonzero(holders)[:_INDUCING_PER_KIND] for holders in holds_kind.T]
+    return np.unique(np.concatenate([np.arange(count), *examples]))
 
 
-def _converged(factor: np.ndarray, rest: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
-    """Solve (U Uᵀ + rest) x = values, where `rest` has about ones on its diagonal, or raise LinAlgError."""
-    small = cholesky((factor.T @ factor).T, 1.0)
+def _times_remainder(pieces: Sequence[Record], diagonal: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """(C + diag(diagonal)) vector."""
+    product = diagonal * vector
+    single_precision = vector.astype(np.float32)
+    threads = granted()
+    for piece in pieces:
+        tiles = list(piece.items())
+        shares = [tiles[thread::threads] for thread in range(threads)]
+        product += sum(spread(partial(_times_tiles, single_precision), shares)) / _INT16_MAX
+        hdf.release(piece)
+    return product
 
-    def eased(vector: np.ndarray) -> np.ndarray:
-        return vector - factor @ cho_solve((small, True), vector @ factor, check_finite=False)
 
-    def product(vector: np.ndarray) -> np.ndarray:
-        out = factor @ (vector @ factor) + rest(vector)
-        if out @ vector < 0:
+def _times_tiles(vector: np.ndarray, tiles: list[tuple[str, np.ndarray]]) -> np.ndarray:
+    product = np.zeros(len(vector))
+    for name, tile in tiles:
+        row, column = map(int, name.split())
+        _both_ways(tile, vector[row:], vector[column:], product[row:], product[column:])
+    return product
+
+
+def _conjugate_gradients(
+    factor: np.ndarray, remainder: Callable[[np.ndarray], np.ndarray], values: np.ndarray
+) -> np.ndarray:
+    """Solve (U Uᵀ + remainder) x = values, where `remainder` has about ones on its diagonal, or raise LinAlgError."""
+    capacitance = cholesky((factor.T @ factor).T, 1.0)
+
+    def preconditioned(vector: np.ndarray) -> np.ndarray:
+        """(U Uᵀ + I)⁻¹ vector, by Woodbury's identity."""
+        return vector - factor @ cho_solve((capacitance, True), vector @ factor, check_finite=False)
+
+    def times_matrix(vector: np.ndarray) -> np.ndarray:
+        product = factor @ (vector @ factor) + remainder(vector)
+        if product @ vector < 0:
             raise LinAlgError("not positive definite")
-        return out
+        return product
 
     shape = (len(values), len(values))
-    matrix = LinearOperator(shape, product, dtype=float)
-    enough = _TOLERANCE * np.linalg.norm(eased(values))
-    easing = LinearOperator(shape, eased, dtype=float)
-    weights, failed = cg(matrix, values, rtol=1e-13, atol=enough, maxiter=_MOST_STEPS, M=easing)
+    weights, failed = cg(
+        LinearOperator(shape, times_matrix, dtype=float),
+        values,
+        rtol=1e-13,
+        atol=_TOLERANCE * np.linalg.norm(preconditioned(values)),
+        maxiter=_MOST_STEPS,
+        M=LinearOperator(shape, preconditioned, dtype=float),
+    )
     if failed or not np.isfinite(weights).all():
         raise Refusal(f"the iterative solver did not converge on {len(values):,} molecules. Raise `memory`")
     return weights
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _quantised(whole: np.ndarray, known: np.ndarray, rows: np.ndarray, columns: np.ndarray, most: float) -> np.ndarray:
-    out, scales = np.empty(whole.shape, np.int16), 1 / columns
-    for i in range(len(rows)):
-        for j in range(len(columns)):
-            out[i, j] = np.rint(most * min(max(whole[i, j] * scales[j] / rows[i] - known[i, j], -1), 1))
+def _quantised(
+    whole: np.ndarray, sketched: np.ndarray, row_deviations: np.ndarray, column_deviations: np.ndarray, unit: float
+) -> np.ndarray:
+    out = np.empty(whole.shape, np.int16)
+    column_scales = 1 / column_deviations
+    for i in range(len(row_deviations)):
+        for j in range(len(column_deviations)):
+            correlation = whole[i, j] * column_scales[j] / row_deviations[i] - sketched[i, j]
+            out[i, j] = np.rint(unit * min(max(correlation, -1), 1))
     return out
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _both_ways(strip: np.ndarray, down: np.ndarray, across: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-    """rows += strip · across, and columns += down · strip."""
-    sums = np.zeros(strip.shape[1], np.float32)
-    for i in range(len(strip)):
-        total, weight = np.float32(0), down[i]
-        for j in range(strip.shape[1]):
-            entry = np.float32(strip[i, j])
-            total += entry * across[j]
-            sums[j] += entry * weight
-        rows[i] += total
-    columns[: len(sums)] += sums
+def _both_ways(tile: np.ndarray, down: np.ndarray, across: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+    """rows += tile · across, and columns += down · tile."""
+    column_sums = np.zeros(tile.shape[1], np.float32)
+    for i in range(len(tile)):
+        row_sum = np.float32(0)
+        weight = down[i]
+        for j in range(tile.shape[1]):
+            entry = np.float32(tile[i, j])
+            row_sum += entry * across[j]
+            column_sums[j] += entry * weight
+        rows[i] += row_sum
+    columns[: len(column_sums)] += column_sums

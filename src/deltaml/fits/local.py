@@ -6,123 +6,139 @@ element is rare. The weights and the noise maximise the marginal likelihood.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_solve
 
-from deltaml.fits import task as base
-from deltaml.fits.exact import cholesky, inverse_of, root_of, validated
-from deltaml.fits.task import Rows, Task, fit_shift
+from deltaml.fits.cholesky import InverseCholesky
+from deltaml.fits.likelihood import Evidence, maximise
+from deltaml.fits.observations import Observations, Sites
+from deltaml.fits.posterior import Posterior
+from deltaml.fits.task import Prior, Task, Tuned, fit_shift
 from deltaml.kernels.blocks import Blocks
 
-_USUAL = np.array([-0.3, -4.0, -4.0, -7.0])  # log weights and log noise, over the variance that the linear mean leaves
-_LEEWAY = 2.5  # the standard deviation of a log weight about its usual value
-_ROUNDING = 1e-7  # the least noise, as a share of the kernel's diagonal, which is summed in single precision
+_USUAL_LOG_WEIGHTS = np.array([-0.3, -4.0, -4.0])  # over the variance that the linear mean leaves
+_USUAL_LOG_NOISE = -7.0  # likewise
+_BROAD = 10.0  # the prior of a linear term that the data should decide, in standard deviations of Δ
+_WARM_FROM = 400  # above this size, the search starts from the optimum on the first quarter
 
 
 @dataclass(frozen=True)
-class Prior(base.Prior):
-    """`terms` turns a molecule's linear terms into t. An intensive level averages over atoms in place of summing."""
+class AdditivePrior(Prior):
+    """`term_scales` turns a site's `linear_terms` into t. An `intensive` kernel averages over atoms."""
 
     weights: np.ndarray
-    terms: np.ndarray
+    term_scales: np.ndarray
     intensive: bool
 
-    def covariance(self, parts: np.ndarray, a: Rows, b: Rows) -> np.ndarray:
-        out = np.tensordot(self.weights, parts, 1)
+    def covariance(self, parts: np.ndarray, a: Sites, b: Sites) -> np.ndarray:
+        matrix = np.tensordot(self.weights, parts, 1)
         if self.intensive:
-            out /= np.outer(a.counts.sum(axis=1), b.counts.sum(axis=1))
-        out += (_linear(a, self.intensive) @ self.terms) @ (_linear(b, self.intensive) @ self.terms).T
-        return out
+            matrix /= np.outer(a.sizes, b.sizes)
+        matrix += self._scaled_terms(a) @ self._scaled_terms(b).T
+        return matrix
 
-    def variance(self, parts: np.ndarray, rows: Rows) -> np.ndarray:
-        kernel = self.weights @ parts / (rows.counts.sum(axis=1) ** 2 if self.intensive else 1)
-        return kernel + np.sum((_linear(rows, self.intensive) @ self.terms) ** 2, axis=1)
+    def variance(self, parts: np.ndarray, sites: Sites) -> np.ndarray:
+        variances = self.weights @ parts
+        if self.intensive:
+            variances /= sites.sizes**2
+        return variances + np.sum(self._scaled_terms(sites) ** 2, axis=1)
+
+    def _scaled_terms(self, sites: Sites) -> np.ndarray:
+        return linear_terms(sites, self.intensive) @ self.term_scales
 
 
-def tune(blocks: Blocks, task: Task, most: int) -> tuple[Prior, dict[str, Any]]:
-    """The weights come from the first `most` molecules, and so does the leave-one-group-out error."""
-    shift = fit_shift(task.train, task.labels, task.elementwise)
-    residuals = task.labels - shift.mean(task.train)
+def linear_terms(sites: Sites, intensive: bool) -> np.ndarray:
+    """The columns 1, element counts or shares, charge, unpaired electrons, and baselines."""
+    counts = sites.counts / sites.sizes[:, None] if intensive else sites.counts
+    return np.column_stack([np.ones(len(sites)), counts, sites.states - (0, 1), sites.baselines])
+
+
+def tune(blocks: Blocks, task: Task, most: int) -> Tuned:
+    """The weights come from the first `most` labels, and so does the leave-one-group-out error."""
+    shift = fit_shift(task.training, task.elementwise)
+    residuals = task.training.values - shift.mean(task.training)
     spread = max(float(residuals.std()), 1e-9)
-    terms = _terms(task) * spread
-    train, values = task.train.take(slice(most)), residuals[:most]
-    parts, linear = blocks(train.places, train.places), _linear(train, task.intensive) @ terms
-    sizes = train.counts.sum(axis=1) if task.intensive else np.ones(len(values))
-    parts /= np.outer(sizes, sizes)
-    left = values - linear @ np.linalg.lstsq(linear, values, rcond=1e-8)[0]
-    usual = _USUAL + np.log(max(left.var(), 1e-4 * spread**2)) + np.log(np.mean(sizes**2)) * np.array([1, 1, 1, 0])
-    logs = usual
-    for count in (len(values) // 4, len(values)) if len(values) > 400 else (len(values),):
-        logs, noise, factor, alpha = _likeliest(parts[:, :count, :count], linear[:count], values[:count], usual, logs)
-    prior = Prior(shift.shift, shift.offsets, shift.known, noise, np.exp(logs[:-1]), terms, task.intensive)
-    misses, _ = validated(prior, root_of(factor), alpha, task.take(slice(most)))
-    error, on_bound = float(np.abs(misses).mean()) if len(misses) else np.nan, bool(noise > 10 * np.exp(logs[-1]))
-    return prior, {"sigma": 1.0, "inner_mae": error, "on_bound": on_bound, "weights": prior.weights.tolist()}
+    term_scales = _term_scales(task) * spread
+
+    subset = task.take(slice(most))
+    labels = subset.training
+    evidence = Evidence(
+        parts=_observed_parts(blocks, labels, task.intensive),
+        linear=labels.observe(linear_terms(labels.sites, task.intensive) @ term_scales),
+        noise_shape=labels.squared_norms,
+        values=residuals[:most],
+    )
+    usual = _usual_logs(evidence, labels.sites, task.intensive, spread)
+    start = usual
+    if len(labels) > _WARM_FROM:
+        start = maximise(evidence.first(len(labels) // 4), usual, usual).logs
+    best = maximise(evidence, usual, start)
+
+    weights = np.exp(best.logs[:-1])
+    prior = AdditivePrior(shift.shift, shift.offsets, shift.projector, best.noise, weights, term_scales, task.intensive)
+    left_out = Posterior(prior, blocks, subset, best.alpha, InverseCholesky(best.factor)).residuals().determined()
+    return Tuned(
+        prior,
+        sigma=1.0,
+        inner_mae=float(np.abs(left_out.values).mean()) if len(left_out.values) else np.nan,
+        on_bound=bool(best.noise > 10 * np.exp(best.logs[-1])),  # the floor that rounding sets dominates the noise
+        weights=weights.tolist(),
+    )
 
 
-def usual_prior(rows: Rows, intensive: bool) -> Prior:
+def usual_prior(sites: Sites, intensive: bool) -> AdditivePrior:
     """The prior before any label, up to one factor. It leaves the baselines out."""
-    elements = rows.counts.shape[1]
-    size = rows.counts.sum(axis=1).mean() if intensive else 1
-    terms = np.diag([10.0, *[size] * elements, 10.0, 10.0, *[0.0] * rows.baselines.shape[1]])
-    *weights, noise = np.exp(_USUAL)
-    return Prior(0.0, np.zeros(elements), np.eye(elements), noise, np.array(weights) * size**2, terms, intensive)
+    elements = sites.counts.shape[1]
+    size = sites.sizes.mean() if intensive else 1
+    term_scales = np.diag([_BROAD, *[size] * elements, _BROAD, _BROAD, *[0.0] * sites.baselines.shape[1]])
+    weights = np.exp(_USUAL_LOG_WEIGHTS) * size**2
+    noise = float(np.exp(_USUAL_LOG_NOISE))
+    return AdditivePrior(0.0, np.zeros(elements), np.eye(elements), noise, weights, term_scales, intensive)
 
 
-def _linear(rows: Rows, intensive: bool) -> np.ndarray:
-    counts = rows.counts / rows.counts.sum(axis=1, keepdims=True) if intensive else rows.counts
-    return np.column_stack([np.ones(len(counts)), counts, rows.states - (0, 1), rows.baselines])
+def _observed_parts(blocks: Blocks, labels: Observations, intensive: bool) -> np.ndarray:
+    """The kernel's parts between the labels. The covariance is linear in them, so the operator can come first."""
+    sites = labels.sites
+    parts = blocks(sites.places, sites.places)
+    if intensive:
+        parts /= np.outer(sites.sizes, sites.sizes)
+    if labels.operator is None:
+        return parts
+    return np.array([labels.observe_pairs(part, labels) for part in parts])
 
 
-def _terms(task: Task) -> np.ndarray:
+def _usual_logs(evidence: Evidence, sites: Sites, intensive: bool, spread: float) -> np.ndarray:
+    """The logarithms of the weights and of the noise that are expected before the kernel has seen the labels."""
+    coefficients, *_ = np.linalg.lstsq(evidence.linear, evidence.values, rcond=1e-8)
+    unexplained = evidence.values - evidence.linear @ coefficients
+    log_variance = np.log(max(unexplained.var(), 1e-4 * spread**2))
+    log_normalisation = np.log(np.mean(sites.sizes**2)) if intensive else 0
+    return np.append(_USUAL_LOG_WEIGHTS + log_variance + log_normalisation, _USUAL_LOG_NOISE + log_variance)
+
+
+def _term_scales(task: Task) -> np.ndarray:
     """The matrix that gives each linear term the size of its prior, in standard deviations of Δ.
 
     Baselines enter as the first, and the others' differences from it: centred, and less their element offsets where
     they are total energies.
     """
-    linear = _linear(task.train, task.intensive)
-    elements, first = task.train.counts.shape[1], linear.shape[1] - task.train.baselines.shape[1]
-    terms = np.diag([10.0, *[10.0 if task.intensive else 1.0] * elements, *[10.0] * (linear.shape[1] - elements - 1)])
-    terms[first : first + 1, first + 1 :] = -10
-    for column in range(first, len(terms)):
-        values = linear @ terms[:, column]
-        offsets = slice(1, 1 + elements) if task.elementwise else slice(1)
-        terms[offsets, column] -= np.linalg.lstsq(linear[:, offsets], values, rcond=1e-10)[0]
-        spread = np.std(linear @ terms[:, column])
-        terms[:, column] *= 10 / spread if spread > 1e-9 * np.abs(values).max() else 0
-    return terms
+    sites = task.training.sites
+    terms = task.training.observe(linear_terms(sites, task.intensive))
+    elements = sites.counts.shape[1]
+    first_baseline = terms.shape[1] - sites.baselines.shape[1]
+    element_columns = slice(1, 1 + elements)
 
-
-def _likeliest(
-    parts: np.ndarray, linear: np.ndarray, values: np.ndarray, usual: np.ndarray, logs: np.ndarray
-) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
-    """Newton steps with the average information as curvature. Gives the logs, λ, the Cholesky factor and α."""
-    parts, fixed = np.ascontiguousarray(parts), linear @ linear.T
-    floors = _ROUNDING * np.trace(parts, axis1=1, axis2=2) / len(values)
-    leeway = _LEEWAY**2 * (np.eye(len(usual)) + 1)  # the logs may also all move together
-    best: Any = None
-    for _ in range(40):
-        weights = np.exp(logs)
-        noise = float(weights[-1] + floors @ weights[:-1] + 1e-11 * fixed.diagonal().mean())
-        pull = np.linalg.solve(leeway, logs - usual)
-        try:
-            factor = cholesky((np.tensordot(weights[:-1], parts, 1) + fixed).T, noise)
-            alpha = cho_solve((factor, True), values, check_finite=False)
-            loss = values @ alpha / 2 + np.log(factor.diagonal()).sum() + pull @ (logs - usual) / 2
-        except LinAlgError:
-            loss = np.inf
-        if not np.isfinite(loss) or (best and loss > best[0] + 1e-3):
-            logs = (logs + best[1]) / 2 if best else logs + 2 * np.eye(len(logs))[-1]
-            continue
-        inverse = inverse_of(factor)
-        best = loss, logs, noise, factor, alpha
-        moved = weights[:, None] * np.vstack([parts @ alpha + floors[:, None] * alpha, alpha])
-        traces = np.append(parts.reshape(len(parts), -1) @ inverse.ravel() + floors * inverse.trace(), inverse.trace())
-        slope = (weights * traces - moved @ alpha) / 2 + pull
-        step = -np.linalg.solve(moved @ inverse @ moved.T / 2 + np.linalg.inv(leeway) + np.diag(slope.clip(0)), slope)
-        if -slope @ step < 0.1:
-            break
-        logs = logs + step * min(1, 2 / np.abs(step).max())
-    return best[1:]
+    sizes = np.full(terms.shape[1], _BROAD)
+    if not task.intensive:
+        sizes[element_columns] = 1
+    scales = np.diag(sizes)
+    scales[first_baseline : first_baseline + 1, first_baseline + 1 :] = -_BROAD
+    centring = element_columns if task.elementwise else slice(1)
+    for column in range(first_baseline, len(scales)):
+        uncentred = terms @ scales[:, column]
+        offsets, *_ = np.linalg.lstsq(terms[:, centring], uncentred, rcond=1e-10)
+        scales[centring, column] -= offsets
+        deviation = np.std(terms @ scales[:, column])
+        varies = deviation > 1e-9 * np.abs(uncentred).max()
+        scales[:, column] *= _BROAD / deviation if varies else 0
+    return scales

@@ -1,6 +1,8 @@
 """Outer folds, the rank of each training molecule, and inner folds. None of them looks at a label."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,79 +12,111 @@ from deltaml.molecules.graphs import geometry_labels, graph_labels
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.molecules.sampling import lots
-from deltaml.storage.hdf import Record
-from deltaml.study.schema import Validation
 
 _CLUSTERS_A_FOLD = 4
+_NEVER_TESTED = -1
 
 
-def split(molecules: Sequence[Molecule], validation: Validation, named: Sequence[str] | None = None) -> Record:
-    """For each molecule: its `groups` number, and the one of the outer `folds` that tests it (−1 for none).
+class Splitting(NamedTuple):
+    """How to split. `grouping` is graph, geometry, formula, cluster, or column for the user's own groups."""
 
-    `named` are the user's own groups. `ranking` lists the molecules in the order in which training sets take them,
-    and `grouping` says what was kept together. If some fold would be empty, the `count` of folds is 0.
-    """
+    outer: int = 5
+    seed: int = 0
+    grouping: str = "graph"
+    holdout: float | None = None  # a count or a share
+    larger_than: int | None = None  # heavy atoms
+
+    @property
+    def fold_count(self) -> int:
+        """A hold-out set, or testing on larger molecules, is a single split."""
+        return 1 if self.larger_than or self.holdout else self.outer
+
+
+class Members(NamedTuple):
+    """One fold's molecules, by their places among those that were split."""
+
+    training: np.ndarray  # in order of rank
+    test: np.ndarray
+
+
+@dataclass(frozen=True)
+class Splits:
+    """The folds of n molecules."""
+
+    groups: np.ndarray  # (n,)
+    folds: np.ndarray  # (n,) the outer fold that tests each molecule, or −1
+    ranking: np.ndarray  # the molecules in the order in which training sets take them
+    fold_count: int  # 0 if some fold would be empty
+    grouping: str  # what was kept together
+
+    def members(self, fold: int) -> Members:
+        return Members(self.ranking[self.folds[self.ranking] != fold], np.flatnonzero(self.folds == fold))
+
+    @property
+    def largest_size(self) -> int:
+        """The most training molecules that every fold can supply."""
+        return min((len(self.members(fold).training) for fold in range(self.fold_count)), default=0)
+
+    def check_sizes(self, sizes: Sequence[int]) -> None:
+        """Refuse sizes that some fold cannot supply."""
+        most = self.largest_size
+        if too_large := [size for size in sizes if size > most]:
+            raise Refusal(
+                f"sizes: {', '.join(map(str, too_large))} cannot be supplied. The {len(self.folds)} usable molecules "
+                f"({self.groups.max() + 1} distinct) give every fold at most {most} to train on. "
+                "Lower the size, add molecules, or change `validation`"
+            )
+
+
+def split(molecules: Sequence[Molecule], splitting: Splitting, own_groups: Sequence[str] | None = None) -> Splits:
+    """Deal whole groups into folds. Where bond graphs would leave a fold almost empty, geometries are the groups."""
     ids = [molecule.id for molecule in molecules]
-    shuffled = np.argsort(lots(ids, validation.seed, "folds"))
-    grouping = validation.group if isinstance(validation.group, str) else "column"
-    groups = _groups(molecules, grouping, named, validation)
-    folds = _dealt(groups, shuffled, validation.outer)
-    if grouping == "graph" and np.bincount(folds, minlength=validation.outer).min() < len(ids) / validation.outer / 5:
-        grouping, groups = "geometry", _groups(molecules, "geometry", None, validation)
-        folds = _dealt(groups, shuffled, validation.outer)
-    if validation.holdout:
-        count = validation.holdout if validation.holdout >= 1 else round(validation.holdout * len(ids))
-        names, first, sizes = np.unique(groups[shuffled], return_index=True, return_counts=True)
-        order = np.argsort(first)
-        folds = np.where(np.isin(groups, names[order][np.cumsum(sizes[order]) - sizes[order] < count]), 0, -1)
-    if validation.larger_than:
+    shuffled = np.argsort(lots(ids, splitting.seed, "folds"))
+    groups = _groups(molecules, splitting, own_groups)
+    folds = _dealt(groups, shuffled, splitting.outer)
+    smallest_fold = np.bincount(folds, minlength=splitting.outer).min()
+    if splitting.grouping == "graph" and smallest_fold < len(ids) / splitting.outer / 5:
+        return split(molecules, splitting._replace(grouping="geometry"))
+    if splitting.holdout:
+        folds = np.where(_held_out(groups, shuffled, splitting.holdout), 0, _NEVER_TESTED)
+    if splitting.larger_than:
         flat = flatten(molecules)
-        larger = flat.totals((flat.numbers > 1).astype(int)) > validation.larger_than
-        folds = np.where(np.isin(groups, groups[larger]), 0, -1)
-    return {
-        "groups": groups,
-        "folds": folds,
-        "count": validation.folds if len(np.unique(folds)) == max(2, validation.folds) else 0,
-        "ranking": np.argsort(lots(ids, validation.seed, "rank")),
-        "grouping": grouping,
-    }
-
-
-def _groups(
-    molecules: Sequence[Molecule], grouping: str, named: Sequence[str] | None, validation: Validation
-) -> np.ndarray:
-    if grouping == "graph":
-        labels = graph_labels(flatten(molecules))
-    elif grouping == "geometry":
-        labels = geometry_labels(molecules)
-    elif grouping == "cluster":
-        labels = family_labels(flatten(molecules), _CLUSTERS_A_FOLD * validation.outer, validation.seed)
-    else:
-        labels = np.array(named or [molecule.formula for molecule in molecules])
-    return np.unique(labels, return_inverse=True)[1]
-
-
-def members(splits: Record, fold: int) -> tuple[np.ndarray, np.ndarray]:
-    """A fold's training molecules in order of rank, and its test molecules."""
-    ranking, folds = splits["ranking"], splits["folds"]
-    return ranking[folds[ranking] != fold], np.flatnonzero(folds == fold)
-
-
-def check_sizes(splits: Record, sizes: Sequence[int]) -> None:
-    """Refuse sizes that some fold cannot supply."""
-    most = min((len(members(splits, fold)[0]) for fold in range(splits["count"])), default=0)
-    if too_large := [size for size in sizes if size > most]:
-        raise Refusal(
-            f"sizes: {', '.join(map(str, too_large))} cannot be supplied. The {len(splits['folds'])} usable molecules "
-            f"({splits['groups'].max() + 1} distinct) give every fold at most {most} to train on. "
-            "Lower the size, add molecules, or change `validation`"
-        )
+        larger = flat.totals((flat.numbers > 1).astype(int)) > splitting.larger_than
+        folds = np.where(np.isin(groups, groups[larger]), 0, _NEVER_TESTED)
+    complete = len(np.unique(folds)) == max(2, splitting.fold_count)
+    ranking = np.argsort(lots(ids, splitting.seed, "rank"))
+    return Splits(groups, folds, ranking, splitting.fold_count if complete else 0, splitting.grouping)
 
 
 def inner_folds(groups: np.ndarray, count: int) -> np.ndarray:
-    """The inner fold of each molecule of a training set in rank order. A single group is split by molecule."""
+    """The inner fold of each label of a training set in rank order. A single group is split by label."""
     order = np.arange(len(groups))
-    return _dealt(groups if len(set(groups.tolist())) > 1 else order, order, count)
+    several_groups = len(set(groups.tolist())) > 1
+    return _dealt(groups if several_groups else order, order, count)
+
+
+def _groups(molecules: Sequence[Molecule], splitting: Splitting, own_groups: Sequence[str] | None) -> np.ndarray:
+    if splitting.grouping == "graph":
+        names = graph_labels(flatten(molecules))
+    elif splitting.grouping == "geometry":
+        names = geometry_labels(molecules)
+    elif splitting.grouping == "cluster":
+        names = family_labels(flatten(molecules), _CLUSTERS_A_FOLD * splitting.outer, splitting.seed)
+    elif splitting.grouping == "formula":
+        names = np.array([molecule.formula for molecule in molecules])
+    else:
+        names = np.array(own_groups)
+    _, groups = np.unique(names, return_inverse=True)
+    return groups
+
+
+def _held_out(groups: np.ndarray, order: np.ndarray, holdout: float) -> np.ndarray:
+    """Whole groups, as they first appear in `order`, until they hold that count or share of the molecules."""
+    count = holdout if holdout >= 1 else round(holdout * len(groups))
+    names, first_places, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    by_appearance = np.argsort(first_places)
+    taken_before = np.cumsum(sizes[by_appearance]) - sizes[by_appearance]
+    return np.isin(groups, names[by_appearance][taken_before < count])
 
 
 def _dealt(groups: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
@@ -90,13 +124,16 @@ def _dealt(groups: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
 
     Groups large enough to unbalance the folds go first.
     """
-    _, first, inverse, sizes = np.unique(groups[order], return_index=True, return_inverse=True, return_counts=True)
-    loads = [0] * count
-    homes = np.empty(len(sizes), dtype=int)
-    large = np.where(sizes > max(1, len(groups) / count / 20), sizes, 0)
-    for group in np.lexsort((first, -large)).tolist():
-        homes[group] = home = loads.index(min(loads))
-        loads[home] += sizes[group]
+    _, first_places, group_of, sizes = np.unique(
+        groups[order], return_index=True, return_inverse=True, return_counts=True
+    )
+    priority = np.where(sizes > max(1, len(groups) / count / 20), sizes, 0)
+    fold_sizes = [0] * count
+    fold_of_group = np.empty(len(sizes), dtype=int)
+    for group in np.lexsort((first_places, -priority)).tolist():
+        smallest = fold_sizes.index(min(fold_sizes))
+        fold_of_group[group] = smallest
+        fold_sizes[smallest] += sizes[group]
     folds = np.empty(len(groups), dtype=int)
-    folds[order] = homes[inverse]
+    folds[order] = fold_of_group[group_of]
     return folds

@@ -1,90 +1,105 @@
-"""What a model is given to fit, and what it gives back."""
+"""What a model is given to tune on, and the prior that it gives back."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-
-class Rows(NamedTuple):
-    """All that a model may know about n molecules without their labels."""
-
-    places: np.ndarray  # (n,) places in the kernel
-    baselines: np.ndarray  # (n, baselines), brought to the target's kind
-    counts: np.ndarray  # (n, elements) atoms of each element
-    states: np.ndarray  # (n, 2) charge and multiplicity
-
-    def take(self, chosen: np.ndarray | slice) -> "Rows":
-        """Some of the molecules."""
-        return Rows(*(array[chosen] for array in self))
-
-    @property
-    def start(self) -> np.ndarray:
-        """The first baseline, or zero for direct learning."""
-        return self.baselines[:, 0] if self.baselines.shape[1] else np.zeros(len(self.places))
+from deltaml.fits.observations import Observations, Selection, Sites
 
 
 @dataclass(frozen=True)
 class Task:
-    """A training set, in order of rank. It holds no test molecule, so nothing can leak."""
+    """A training set, in order of rank. It holds no test label, so nothing can leak."""
 
-    train: Rows
-    labels: np.ndarray
-    groups: np.ndarray
-    inner: int
-    elementwise: bool
-    intensive: bool
+    training: Observations
+    inner_folds: int
+    elementwise: bool  # whether each element has an offset, as total energies need
+    intensive: bool  # whether the target is an average over atoms, and not a sum
 
-    def take(self, chosen: np.ndarray | slice) -> Self:
-        """The task on some of its molecules."""
-        return replace(self, train=self.train.take(chosen), labels=self.labels[chosen], groups=self.groups[chosen])
+    def __len__(self) -> int:
+        return len(self.training)
 
+    def take(self, chosen: Selection) -> Self:
+        """The task on some of its labels."""
+        return replace(self, training=self.training.take(chosen))
 
-class Fit(NamedTuple):
-    """Predictions for the test molecules, and the fit's columns of `fits.csv`."""
-
-    predicted: np.ndarray
-    details: dict[str, Any]
+    def content(self) -> list[object]:
+        """All that it holds, for a hash."""
+        return [*self.training.arrays(), self.inner_folds, self.elementwise, self.intensive]
 
 
 @dataclass(frozen=True)
 class Shift:
     """The first baseline plus one `shift`, or plus `offsets` for each element.
 
-    `known` projects a formula onto those of the training set. One that it changes, as with an unseen element, has no
-    determined offset.
+    `projector` projects a formula onto the span of the training set's. A formula that it changes, as one with an unseen
+    element, has no determined offset.
     """
 
     shift: float
     offsets: np.ndarray
-    known: np.ndarray
+    projector: np.ndarray
 
-    def mean(self, rows: Rows) -> np.ndarray:
+    def determines(self, counts: np.ndarray) -> np.ndarray:
+        """Whether the training set fixes the offset of each formula, given as a row of element counts."""
+        return np.abs(counts @ self.projector - counts).max(axis=1) < 1e-6
+
+    def mean(self, observations: Observations) -> np.ndarray:
         """The prediction without a kernel, NaN where it is not determined."""
-        determined = np.abs(rows.counts @ self.known - rows.counts).max(axis=1) < 1e-6
-        return np.where(determined, rows.start + self.shift + rows.counts @ self.offsets, np.nan)
+        sites = observations.sites
+        means = observations.observe(sites.first_baseline + self.shift + sites.counts @ self.offsets)
+        return np.where(self.determines(observations.counts), means, np.nan)
 
 
-def fit_shift(train: Rows, labels: np.ndarray, elementwise: bool) -> Shift:
-    """The mean of Δ, or its least-squares offset for each element."""
-    delta, elements = labels - train.start, train.counts.shape[1]
-    if not elementwise:
-        return Shift(float(delta.mean()), np.zeros(elements), np.eye(elements))
-    inverse = np.linalg.pinv(train.counts, rcond=1e-10)
-    return Shift(0.0, inverse @ delta, inverse @ train.counts)
+def shift_terms(observations: Observations, elementwise: bool) -> np.ndarray:
+    """The design matrix of a `Shift`: what each offset, or the one constant, adds to each observation."""
+    return observations.counts if elementwise else observations.observe(np.ones((len(observations.sites), 1)))
+
+
+def fit_shift(training: Observations, elementwise: bool) -> Shift:
+    """The least-squares constant of Δ, which for single molecules is its mean, or its offset for each element."""
+    delta = training.values - training.first_baseline
+    terms = shift_terms(training, elementwise)
+    if elementwise:
+        pseudoinverse = np.linalg.pinv(terms, rcond=1e-10)
+        return Shift(0.0, pseudoinverse @ delta, pseudoinverse @ terms)
+    constant = terms[:, 0]
+    shift = np.sum(constant * delta) / np.sum(constant**2) if constant.any() else 0.0
+    elements = training.sites.counts.shape[1]
+    return Shift(float(shift), np.zeros(elements), np.eye(elements))
 
 
 @dataclass(frozen=True)
 class Prior(Shift, ABC):
-    """A tuned model before it meets the labels: a mean, a covariance, and the `noise` λ on a label."""
+    """A tuned model before it meets the labels: a mean, a covariance between sites, and the noise of a label.
+
+    `noise` is the variance λ of the first noise class. Class c has `noise_ratios[c]` times as much.
+    """
 
     noise: float
+    noise_ratios: np.ndarray = field(default_factory=lambda: np.ones(1), kw_only=True)
 
     @abstractmethod
-    def covariance(self, parts: np.ndarray, a: Rows, b: Rows) -> np.ndarray:
-        """Of shape (n, m), from the label-free `parts` between the molecules."""
+    def covariance(self, parts: np.ndarray, a: Sites, b: Sites) -> np.ndarray:
+        """Of shape (n, m), from the kernel's `parts` between the sites, of shape (parts, n, m)."""
 
     @abstractmethod
-    def variance(self, parts: np.ndarray, rows: Rows) -> np.ndarray:
-        """The covariance of each molecule with itself, from `parts` of shape (parts, n)."""
+    def variance(self, parts: np.ndarray, sites: Sites) -> np.ndarray:
+        """The covariance of each site with itself, from `parts` of shape (parts, n)."""
+
+    def noise_of(self, observations: Observations) -> np.ndarray:
+        """Each observation's noise variance. Every site of a sum adds its own."""
+        return self.noise * self.noise_ratios[observations.noise_classes] * observations.squared_norms
+
+
+class Tuned(NamedTuple):
+    """A prior, and what `fits.csv` says of how it was chosen."""
+
+    prior: Prior
+    sigma: float = np.nan
+    inner_mae: float = np.nan
+    on_bound: bool | None = None  # whether the search ended at a limit of its range
+    weights: Sequence[float] = ()

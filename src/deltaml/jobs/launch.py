@@ -16,11 +16,9 @@ from snakemake.exceptions import CliException
 from snakemake.logging import logger as snakemake_log
 
 from deltaml.errors import Refusal
-from deltaml.jobs.plan import PLAN_VARIABLE, Plan, plan_at
+from deltaml.jobs.plan import PLAN_VARIABLE, Plan, plans_in
 from deltaml.jobs.planner import prepare
-from deltaml.jobs.running import plans_in
 from deltaml.jobs.terminal import Terminal
-from deltaml.report.page import closing_lines
 from deltaml.runtime.home import replace_unwritable_home
 from deltaml.runtime.threads import granted
 from deltaml.shipped import DEFAULT, ROOT
@@ -50,7 +48,8 @@ def run_study(study_file: Path, cores: str | None, flags: Sequence[str]) -> None
     snakemake_log.addFilter(_shorten_full_disk)
     with nullcontext() if options.dryrun else terminal.watching():
         if not args_to_api(options, parser):
-            raise Refusal("the run did not finish" + f". Snakemake's log is {log}" * terminal.began)
+            where = f". Snakemake's log is {log}" if terminal.began else ""
+            raise Refusal(f"the run did not finish{where}")
     if terminal.began and plan.published():
         announce(plan)
 
@@ -67,7 +66,7 @@ def plan_for(workflow: Any, config: Mapping[str, Any]) -> tuple[Plan, bool]:
     variable = "_".join([PLAN_VARIABLE, *modules])
     try:
         if variable in os.environ:
-            return plan_at(os.environ[variable]), False
+            return Plan.load(os.environ[variable]), False
         if workflow.remote_exec:
             raise Refusal(f"this job was started without {variable}. Let jobs inherit the environment")
         if modules:
@@ -83,6 +82,8 @@ def plan_for(workflow: Any, config: Mapping[str, Any]) -> tuple[Plan, bool]:
 
 def announce(plan: Plan) -> None:
     """Print the outcome of a finished study."""
+    from deltaml.report.closing import closing_lines
+
     print(closing_lines(plan.folder, plan.study.unit), file=sys.stderr)
 
 

@@ -1,11 +1,14 @@
-"""The jobs of a study, each named by a hash of all that it depends on."""
+"""The jobs of a study, each named by a hash of all that its result depends on.
+
+Which jobs wait for which is stated by the rules in `workflow/rules/`, and nowhere else.
+"""
 
 import json
 import math
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from deltaml.jobs.resources import Demand
 from deltaml.storage import hdf
@@ -16,35 +19,45 @@ PLAN_VARIABLE = "DELTAML_PLAN"
 """Names the stored plan, so that inputs are hashed once a run and all of its jobs see one version of the study."""
 
 _SNAKEMAKE = 170e6  # bytes of the process that runs a job on a cluster node
-_MEMORY_MARGIN, _TIME_MARGIN = 1.25, 1.7
+_MEMORY_MARGIN = 1.25
+_TIME_MARGIN = 1.7
+_START_SECONDS = 20
 
 
 @dataclass
 class Job:
-    """The receipts that a job waits for, what it demands, its share of cores, and the arguments of its script."""
+    """One job of a `rule`. Its `params` are what that rule hands to its script."""
 
-    needs: list[str]
+    rule: str
+    params: dict[str, Any]
     demand: Demand
     threads: int = 1
-    arguments: dict[str, Any] = field(default_factory=dict)
 
     def megabytes(self, threads: int, attempt: int = 1) -> int:
         """The memory to ask for. Each retry doubles it."""
-        peak = self.demand.memory + threads * self.demand.each
+        peak = self.demand.memory + threads * self.demand.memory_per_thread
         return math.ceil((_SNAKEMAKE + _MEMORY_MARGIN * peak) / 1e6) * 2 ** (attempt - 1)
 
     def minutes(self, threads: int, attempt: int = 1) -> int:
         """The time to ask for. Each retry triples it."""
-        return math.ceil((20 + _TIME_MARGIN * self.demand.seconds / threads**0.8) / 60) * 3 ** (attempt - 1)
+        seconds = _START_SECONDS + _TIME_MARGIN * self.demand.seconds / threads**0.8
+        return math.ceil(seconds / 60) * 3 ** (attempt - 1)
 
 
 @dataclass
 class Plan:
-    """A study's jobs by rule and name."""
+    """A study's jobs by name."""
 
     study: Study
     inputs_key: str
-    jobs: dict[str, dict[str, Job]] = field(default_factory=dict)
+    jobs: dict[str, Job] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """A plan that `store` wrote."""
+        stored = json.loads(Path(path).read_bytes())
+        jobs = {name: Job(**job | {"demand": Demand(*job["demand"])}) for name, job in stored["jobs"].items()}
+        return cls(Study.model_validate(stored["study"]), stored["inputs_key"], jobs)
 
     @property
     def folder(self) -> Path:
@@ -56,6 +69,20 @@ class Plan:
         """An input of `publish` that is renewed while the published files are not this study's."""
         return self.folder / "work" / "pending.txt"
 
+    @property
+    def key(self) -> str:
+        """The hash of the whole study."""
+        return digest(self.inputs_key, self.study.model_dump(), list(self.jobs))
+
+    def add(self, label: str, job: Job, fingerprint: object) -> None:
+        """Add a job. The `fingerprint` holds whatever its result depends on, besides its parameters."""
+        name = f"{label}-{digest(job.rule, job.params, fingerprint, self.study.cache)[:16]}"
+        self.jobs[name] = job
+
+    def jobs_of(self, rule: str) -> dict[str, Job]:
+        """One rule's jobs, by name."""
+        return {name: job for name, job in self.jobs.items() if job.rule == rule}
+
     def receipt(self, rule: str, name: str = "{name}") -> str:
         """A job's output."""
         return f"{self.folder}/work/{rule}/{name}.json"
@@ -64,39 +91,27 @@ class Plan:
         """A job's log."""
         return f"{self.folder}/logs/{rule}/{name}.log"
 
-    def receipts(self, *rules: str) -> list[str]:
-        """The outputs of these rules, or of all."""
-        return [self.receipt(rule, name) for rule in rules or self.jobs for name in self.jobs.get(rule, ())]
+    def receipts(self) -> list[str]:
+        """The output of every job."""
+        return [self.receipt(job.rule, name) for name, job in self.jobs.items()]
 
     def published(self) -> bool:
         """Whether the files under the fixed names are this study's."""
-        return all(Path(receipt).exists() for receipt in self.receipts("publish"))
-
-    @property
-    def key(self) -> str:
-        """The hash of the whole study."""
-        return digest(self.inputs_key, self.study.model_dump(), self.receipts())
-
-    def add(self, rule: str, label: str, job: Job, depends: object) -> str:
-        """Add a job, and give its receipt. Its name changes with its `needs` and with whatever else it `depends` on."""
-        name = f"{label}-{digest(job.needs, depends, job.arguments, self.study.cache)[:16]}"
-        self.jobs.setdefault(rule, {})[name] = job
-        return self.receipt(rule, name)
+        return all(Path(self.receipt("publish", name)).exists() for name in self.jobs_of("publish"))
 
     def store(self) -> None:
         """Write the plan, and name its file to this process and to those that it starts."""
-        jobs = {rule: {name: asdict(job) for name, job in named.items()} for rule, named in self.jobs.items()}
-        study = self.study.model_dump(mode="json", exclude_unset=True)
+        content = {
+            "study": self.study.model_dump(mode="json", exclude_unset=True),
+            "inputs_key": self.inputs_key,
+            "jobs": {name: asdict(job) for name, job in self.jobs.items()},
+        }
         path = self.folder / "work" / "plans" / f"{self.key}.json"
-        hdf.replace(path, json.dumps({"study": study, "inputs_key": self.inputs_key, "jobs": jobs}, indent=1).encode())
+        hdf.replace(path, json.dumps(content, indent=1).encode())
         os.environ[PLAN_VARIABLE] = str(path)
 
 
-def plan_at(path: str | Path) -> Plan:
-    """A stored plan."""
-    stored = json.loads(Path(path).read_bytes())
-    jobs = {
-        rule: {name: Job(**job | {"demand": Demand(*job["demand"])}) for name, job in named.items()}
-        for rule, named in stored["jobs"].items()
-    }
-    return Plan(Study.model_validate(stored["study"]), stored["inputs_key"], jobs)
+def plans_in(folder: Path) -> list[str]:
+    """The stored plans of this run that are for a study's `folder`: the Snakefile's own, or those of its modules."""
+    paths = (path for name, path in sorted(os.environ.items()) if name.startswith(PLAN_VARIABLE))
+    return [path for path in paths if Path(path).is_relative_to(folder)]

@@ -1,46 +1,45 @@
-"""From a study to its plan: which jobs it needs, and whether it can be done at all."""
+"""From a study to its plan: the jobs of each rule, with their parameters, fingerprints and demands."""
 
-import shutil
 import time
-from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import asdict
-from itertools import product
+from itertools import count as counter
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from deltaml.descriptors.padding import check_padding
-from deltaml.errors import Refusal
-from deltaml.fits.budget import budget
-from deltaml.fits.splits import check_sizes
+from deltaml.jobs.feasibility import check_feasible, check_room
 from deltaml.jobs.plan import Job, Plan
-from deltaml.jobs.questions import add_questions, check_classes
-from deltaml.jobs.resources import Sizer
-from deltaml.levels.calculators import Calculation, relaxation
-from deltaml.models import MODELS
-from deltaml.pipeline.dataset import Levels
-from deltaml.pipeline.inputs import inputs_key, stored_inputs
-from deltaml.pipeline.pipeline import CHUNK, TILE, split_used, tiles, usable
+from deltaml.jobs.questions import add_questions
+from deltaml.jobs.resources import Demand, FitSize, Sizer
+from deltaml.levels.calculation import Calculation
+from deltaml.pipeline.dataset import Dataset
+from deltaml.pipeline.described import CHUNK, TILE, description_version, stored_tiles
+from deltaml.pipeline.pipeline import split_molecules
 from deltaml.pipeline.provenance import provenance
-from deltaml.shipped import ROOT
+from deltaml.pipeline.reading import Reader
+from deltaml.shipped import TEMPLATES
 from deltaml.storage import hdf
-from deltaml.storage.cache import Cache, code_version, file_digest
+from deltaml.storage.cache import Cache, code_version, digest, file_digest
 from deltaml.storage.receipts import void_broken
 from deltaml.study.loading import load_study
+from deltaml.study.recipe import Description
+from deltaml.study.schema import Study
 
-_CHUNK_SECONDS = 70
-_PIECES_SECONDS = 600
-_MOST_THREADS = 16
+_CHUNK_SECONDS = 70  # of one job of a calculation
+_PIECES_SECONDS = 600  # of one job of a large fit's kernel
 _TILES_A_JOB = 10
+_MOST_THREADS = 16
+_THREADED_FITS = 5000  # labels; smaller folds do better side by side
 
 
 def prepare(study_file: Path, overrides: Mapping[str, Any] | None = None) -> Plan:
     """Check a study and its inputs, plan its jobs, and store the plan for them."""
     study = load_study(study_file, overrides)
-    key = inputs_key(study)
-    levels = Levels(study, stored_inputs(study, Cache(study.cache), key))
-    usable(levels)
-    plan = planned(levels, key)
+    reader = Reader(study, study.requirements)
+    inputs_key = reader.key()
+    dataset = Dataset(reader.stored(Cache(study.cache), inputs_key), study.requirements)
+    dataset.check_usable()
+    plan = planned(study, dataset, inputs_key)
     void_broken(map(Path, plan.receipts()))
     if not plan.published() or not plan.pending.exists():
         hdf.replace(plan.pending, f"{plan.key} {time.time()}\n".encode())
@@ -48,157 +47,165 @@ def prepare(study_file: Path, overrides: Mapping[str, Any] | None = None) -> Pla
     return plan
 
 
-def planned(levels: Levels, key: str) -> Plan:
-    """The jobs of a study on these inputs. One that could not be done, even if no calculation failed, is refused."""
-    study = levels.study
-    if study.screen and (needed := study.screen.train or 10) > len(levels.used):
-        raise Refusal(f"screen: {needed} labels are needed, but only {len(levels.used)} molecules have one")
-    if study.explore and study.explore.classes:
-        check_classes(levels.inputs["classes"])
-    if any(MODELS[model].padded for model in study.models):
-        check_padding(levels.molecules)
-    tested = len(levels.used)
+def planned(study: Study, dataset: Dataset, inputs_key: str) -> Plan:
+    """The jobs of a study on a data set of which nothing is computed yet. One that cannot be done is refused."""
+    check_feasible(study, dataset)
+    tested = len(dataset.used)
     if study.sizes:
-        splits = split_used(levels)
-        check_sizes(splits, study.sizes)
-        _check_room(levels)
-        tested = int((splits["folds"] >= 0).sum())
-    plan = Plan(study, key)
-    _Planner(plan, levels).add_all(tested)
-    return plan
+        dataset.check_usable()
+        splits = split_molecules(dataset, dataset.used, study.validation.splitting)
+        splits.check_sizes(study.sizes)
+        check_room(study)
+        tested = int((splits.folds >= 0).sum())
+    planner = _Planner(Plan(study, inputs_key), dataset, tested)
+    planner.add_all()
+    return planner.plan
 
 
 def estimate(plan: Plan) -> str:
     """What a run from an empty cache takes, in a sentence."""
-    jobs = [job for named in plan.jobs.values() for job in named.values()]
+    jobs = plan.jobs.values()
     minutes = sum(job.demand.seconds for job in jobs) / 60
-    scratch = [job.demand.disk for rule in ("solves", "fits") for job in plan.jobs.get(rule, {}).values()]
-    disk = sum(job.demand.disk for job in jobs) - sum(scratch) + max(scratch, default=0) * plan.study.validation.folds
-    time = f"{minutes / 60:,.1f} core-hours" if minutes > 120 else f"{minutes:.1f} core-minutes"
+    kept = sum(job.demand.disk for job in jobs if job.rule not in ("solves", "fits"))
+    scratch = max((job.demand.disk for job in jobs if job.rule in ("solves", "fits")), default=0)
+    disk = kept + scratch * plan.study.validation.folds
+    duration = f"{minutes / 60:,.1f} core-hours" if minutes > 120 else f"{minutes:.1f} core-minutes"
     memory = max(job.megabytes(1) for job in jobs) / 1000
-    return f"From an empty cache: about {time}, {memory:.1f} GB of memory and {disk / 1e9:.2f} GB of disk"
-
-
-def _check_room(levels: Levels) -> None:
-    study, largest = levels.study, max(levels.study.sizes)
-    free = shutil.disk_usage(next(filter(Path.exists, (study.cache, *study.cache.absolute().parents)))).free
-    limits = {
-        "memory": (study.memory, f"the `memory` of {study.memory / 1e9:.3g} GB"),
-        "disk": (free, f"the {free / 1e9:.3g} GB of disk that are free for the cache"),
-    }
-    for name, (room, words) in limits.items():
-
-        def too_large(size: int, name: str = name, room: float = room) -> bool:
-            share = room / study.validation.folds if name == "disk" else room  # folds run side by side
-            return any(getattr(budget(MODELS[model], size, study.memory), name) > share for model in study.models)
-
-        if too_large(largest):
-            most = bisect_left(range(2, largest), True, key=too_large) + 1
-            raise Refusal(f"sizes: a fit of {largest:,} molecules exceeds {words}. The largest that fits is {most:,}")
+    return f"From an empty cache: about {duration}, {memory:.1f} GB of memory and {disk / 1e9:.2f} GB of disk"
 
 
 class _Planner:
-    def __init__(self, plan: Plan, levels: Levels) -> None:
-        self.plan, self.study, self.sizer = plan, levels.study, Sizer.of(levels)
-        self.count, self.labelled, self.content = len(levels.molecules), len(levels.used), levels.inputs["digest"]
-        self.tiles = tiles(levels)
-        sides = [min(TILE, self.count - start) for start in range(0, self.count, TILE)]
-        self.entries = [sides[row] * sides[column] for row, column in self.tiles]
-        self.provenance = provenance(self.study, levels.inputs.get("files", {}))
+    """Label-free jobs have narrow fingerprints, so that they outlast edits to a study. Later ones depend on it all."""
 
-    def add_all(self, tested: int) -> None:
-        study, sizer, add = self.study, self.sizer, self.plan.add
-        needs = [add("molecules", "molecules", Job([], sizer.plain()), self.plan.inputs_key)]
-        for calculation in (relaxation(study.geometry, study.timeout), *study.calculations):
-            needs += self.calculated(calculation)
-        settings = study.model_dump(exclude={"unit", "explore"}), code_version()
-        splits = add("splits", "splits", Job(needs, sizer.with_levels()), settings)
-        kernels = [receipt for which in study.described * bool(study.sizes) for receipt in self.compared(*which)]
-        each = tested // study.validation.folds
-        whole = [fit for fit in product(study.models, study.sizes) if not self.in_steps(*fit)]
-        demand = sizer.fits(whole * len(study.pairs), each, sum(self.entries))
-        threads = _MOST_THREADS if max(study.sizes, default=0) > 5000 else 1  # small folds do better side by side
-        fits = []
-        for fold in range(study.validation.folds * bool(study.sizes)):
-            solved = self.solved(fold, [splits, *kernels], each)
-            fits.append(add("fits", f"fold{fold}", Job(solved, demand, threads, {"fold": fold}), None))
-        tables = add("tables", "tables", Job([splits, *fits], sizer.outputs(tested, 500)), study.unit)
-        shown = [tables, add("figures", "figures", Job([tables], sizer.outputs(tested, 1000, levels=False)), None)]
-        if study.screen:
-            demand = sizer.fits([(study.models[-1], study.screen.train or self.labelled)], self.count, 0)
-            described = self.described(*study.explored)
-            job = Job([splits, *described], demand, _MOST_THREADS, {"size": study.screen.train})
-            shown.append(add("screen", "screen", job, study.unit))
-        if study.explore:
-            shown += add_questions(self.plan, study.explore, sizer, self.described(*study.explored), splits, tables)
-        templates = [file_digest(path) for path in sorted(ROOT.glob("workflow/*.j[2s]"))]
-        job = Job(shown, sizer.outputs(tested, 0), 1, {"provenance": self.provenance})
-        report = add("report", "report", job, templates)
-        add("publish", "publish", Job([*shown, report], sizer.plain()), None)
+    def __init__(self, plan: Plan, dataset: Dataset, tested: int) -> None:
+        self.plan = plan
+        self._study = plan.study
+        self._dataset = dataset
+        self._sizer = Sizer(plan.study, dataset)
+        self._tested = tested
+        self._threads = _MOST_THREADS if len(dataset) > TILE else 1
 
-    def in_steps(self, model: str, size: int) -> bool:
-        """Whether a fit has jobs of its own."""
-        return len(budget(MODELS[model], size, self.study.memory).pieces(size)) > 1
+    def add_all(self) -> None:
+        study = self._study
+        self.plan.add("molecules", Job("molecules", {}, self._sizer.plain()), self.plan.inputs_key)
+        for calculation in study.requirements.steps:
+            self._add_calculation(calculation)
+        described = study.descriptions if study.sizes else [study.explored] if study.screen or study.explore else []
+        for description in described:
+            self._add_descriptors(description)
+            if study.sizes:
+                self._add_kernels(description)
 
-    def solved(self, fold: int, needs: list[str], tested: int) -> list[str]:
-        """`needs`, and the steps of a fold's large fits. One fit waits for another, so the disk holds one kernel."""
-        study = self.study
-        last: list[str] = []
-        for pair, model, size in product(range(len(study.pairs)), study.models, study.sizes):
-            if not self.in_steps(model, size):
-                continue
-            which = {"fold": fold, "pair": pair, "model": model, "size": size}
-            sketch, kernel, solve = self.sizer.steps(model, size, tested, sum(self.entries))
-            pieces = range(len(budget(MODELS[model], size, study.memory).pieces(size)))
-            jobs = min(len(pieces), 2 + int(kernel.seconds / _PIECES_SECONDS))
-            start = self.sizer.with_levels().seconds + 2
-            for demand, shares in (
-                (sketch, [[]]),
-                (kernel, [list(pieces[job::jobs]) for job in range(jobs)]),
-                (solve, [None]),
-            ):
-                part = demand._replace(seconds=start + demand.seconds / len(shares))
-                steps = [Job(needs + last, part, _MOST_THREADS, which | {"pieces": share}) for share in shares]
-                last = [self.plan.add("solves", f"fold{fold}-{model}-{size}", step, None) for step in steps]
-        return needs + last
+        fingerprint = digest(
+            self.plan.inputs_key,
+            study.model_dump(exclude={"unit", "explore"}),
+            [step.name for step in study.requirements.steps],
+            [description_version(description, "fits") for description in study.descriptions],
+            code_version(),
+        )
+        self.plan.add("splits", Job("splits", {}, self._sizer.with_levels()), fingerprint)
+        if study.sizes:
+            for fold in range(study.validation.folds):
+                self._add_fold(fold, fingerprint)
+        self._add_outputs((fingerprint, study.unit))
 
-    def calculated(self, calculation: Calculation | None) -> list[str]:
-        """A calculation's jobs, each about a minute of one core."""
-        if calculation is None:
-            return []
-        needs, count = self.calculated(calculation.relaxation), self.count
-        parts = min(count, 1 + int(count * calculation.seconds / _CHUNK_SECONDS))
-        rule, label = "relax" if calculation.task == "relax" else "levels", calculation.name.rsplit("-", 1)[0]
-        receipts = []
-        for start, stop in ((count * part // parts, count * (part + 1) // parts) for part in range(parts)):
-            demand = self.sizer.calculation(calculation, stop - start)
-            arguments = {"calculation": asdict(calculation), "span": (start, stop)}
-            job = Job(needs, demand, min(stop - start, _MOST_THREADS), arguments)
-            receipts.append(self.plan.add(rule, f"{label}-{start}", job, (self.content, calculation.name)))
-        return receipts
-
-    def described(self, model: str, methods: tuple[str, ...]) -> list[str]:
-        """The jobs of one set of descriptors. The first chunk also finds the basis."""
-        version, which = MODELS[model].version, {"model": model, "methods": methods}
-        runs = [relaxation(self.study.geometry, self.study.timeout), *map(self.study.features_from, methods)]
-        needs = [receipt for run in runs for receipt in self.calculated(run)]
-        described: list[str] = []
-        for start in range(0, self.count, CHUNK):
-            demand = self.sizer.descriptors(model, min(CHUNK, self.count - start))
+    def _add_calculation(self, calculation: Calculation) -> None:
+        """Jobs of about a minute of one core. The first also computes any free atoms."""
+        count = len(self._dataset)
+        job_count = min(count, 1 + int(count * calculation.seconds / _CHUNK_SECONDS))
+        needs_atoms = calculation in self._study.requirements.with_free_atoms
+        for start, stop in pairwise(count * part // job_count for part in range(job_count + 1)):
+            params = {
+                "method": calculation.method,
+                "options": calculation.calculator.options,
+                "task": calculation.task,
+                "geometry": calculation.geometry,
+                "timeout": calculation.timeout,
+                "start": start,
+                "stop": stop,
+                "free_atoms": self._dataset.elements.tolist() if needs_atoms and start == 0 else [],
+            }
+            rule = "relax" if calculation.task == "relax" else "levels"
             job = Job(
-                described[:1] or needs, demand, _MOST_THREADS if self.count > TILE else 1, which | {"start": start}
+                rule, params, self._sizer.calculation(calculation, stop - start), min(stop - start, _MOST_THREADS)
             )
-            described.append(self.plan.add("descriptors", model, job, (self.content, version("descriptors"))))
-        return described
+            self.plan.add(f"{calculation.label}-{start}", job, self._fingerprint([calculation.relaxation, calculation]))
 
-    def compared(self, model: str, methods: tuple[str, ...]) -> list[str]:
-        """The jobs of one set of descriptors, and of its tiles."""
-        version, which = MODELS[model].version, {"model": model, "methods": methods}
-        described = self.described(model, methods)
-        stored, entries, compared = self.tiles, self.entries, []
-        for start in range(0, len(stored), _TILES_A_JOB):
-            some = slice(start, start + _TILES_A_JOB)
-            demand = self.sizer.kernels(model, sum(entries[some]), max(entries[some]))
-            job = Job(described, demand, _MOST_THREADS if self.count > TILE else 1, which | {"tiles": stored[some]})
-            compared.append(self.plan.add("kernels", model, job, version("kernels")))
-        return described + compared
+    def _add_descriptors(self, description: Description) -> None:
+        for start in range(0, len(self._dataset), CHUNK):
+            demand = self._sizer.descriptors(description.model, min(CHUNK, len(self._dataset) - start))
+            job = Job("descriptors", description._asdict() | {"start": start}, demand, self._threads)
+            self.plan.add(description.model, job, self._description_fingerprint(description))
+
+    def _add_kernels(self, description: Description) -> None:
+        tiles = stored_tiles(self._dataset)
+        for start in range(0, len(tiles), _TILES_A_JOB):
+            some = tiles[start : start + _TILES_A_JOB]
+            demand = self._sizer.kernels(description.model, some)
+            job = Job("kernels", description._asdict() | {"tiles": some}, demand, self._threads)
+            self.plan.add(description.model, job, self._description_fingerprint(description))
+
+    def _add_fold(self, fold: int, fingerprint: str) -> None:
+        """A job for the fold's fits, and for each one that is too large for memory, jobs of its own."""
+        study = self._study
+        tested = self._tested // study.validation.folds
+        steps = counter()
+        whole_fits = []
+        for place, recipe in enumerate(study.recipes):
+            for size in study.sizes:
+                fit = FitSize(recipe.model, size)
+                if len(self._sizer.budget(fit).pieces()) <= 1:
+                    whole_fits.append(fit)
+                    continue
+                for demand, shares in self._large_fit_steps(fit, tested):
+                    params = {"fold": fold, "step": next(steps), "recipe": place, "size": size}
+                    for pieces in shares:
+                        job = Job("solves", params | {"pieces": pieces}, demand, _MOST_THREADS)
+                        self.plan.add(f"fold{fold}-{recipe.model}-{size}", job, fingerprint)
+        threads = _MOST_THREADS if max(study.sizes) > _THREADED_FITS else 1
+        job = Job("fits", {"fold": fold}, self._sizer.fits(whole_fits, tested), threads)
+        self.plan.add(f"fold{fold}", job, fingerprint)
+
+    def _large_fit_steps(self, fit: FitSize, tested: int) -> list[tuple[Demand, list[list[int] | None]]]:
+        """For each step, the demand of one job, and each job's pieces: none for the sketch, and None for the solve."""
+        steps = self._sizer.fit_steps(fit, tested)
+        pieces = range(len(self._sizer.budget(fit).pieces()))
+        job_count = min(len(pieces), 2 + int(steps.kernel.seconds / _PIECES_SECONDS))
+        start_seconds = self._sizer.with_levels().seconds + 2
+
+        def shared(demand: Demand, jobs: int = 1) -> Demand:
+            return demand._replace(seconds=start_seconds + demand.seconds / jobs)
+
+        return [
+            (shared(steps.sketch), [[]]),
+            (shared(steps.kernel, job_count), [list(pieces[job::job_count]) for job in range(job_count)]),
+            (shared(steps.solve), [None]),
+        ]
+
+    def _add_outputs(self, fingerprint: object) -> None:
+        study = self._study
+        sizer = self._sizer
+        plan = self.plan
+        plan.add("tables", Job("tables", {}, sizer.outputs(self._tested, 500)), fingerprint)
+        params = {"unit": study.unit, "geometry": study.geometry}
+        plan.add("figures", Job("figures", params, sizer.outputs(self._tested, 300, levels=False)), fingerprint)
+        if study.screen:
+            fit = FitSize(study.models[-1], study.screen.train or len(self._dataset.used))
+            demand = sizer.fits([fit], len(self._dataset), tiled=False)
+            plan.add("screen", Job("screen", {"size": study.screen.train}, demand, _MOST_THREADS), fingerprint)
+        if study.explore:
+            add_questions(plan, study.explore, sizer, fingerprint)
+        made_from = provenance(study, self._dataset.inputs.files)
+        templates = {path.name: file_digest(path) for path in TEMPLATES.iterdir()}
+        everything = digest(fingerprint, made_from, templates)
+        plan.add("report", Job("report", {"provenance": made_from}, sizer.outputs(self._tested, 300)), everything)
+        plan.add("publish", Job("publish", {}, sizer.plain()), everything)
+
+    def _fingerprint(self, calculations: list[Calculation | None]) -> object:
+        """The molecules, and what is computed for them."""
+        return self._dataset.inputs.packed.digest, [(step.name, step.timeout) for step in calculations if step]
+
+    def _description_fingerprint(self, description: Description) -> object:
+        protocol = self._study.protocol
+        runs = [protocol.relaxation, *map(protocol.feature_run, description.features)]
+        return self._fingerprint(runs), description_version(description, "kernels")

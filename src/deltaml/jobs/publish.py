@@ -10,7 +10,7 @@ _TABLES = ("molecules", "splits", "fits", "predictions", "learning_curves", "shi
 _FIGURES = ("learning_curves", "parity", "errors")
 
 
-def fixed_names(with_curves: bool) -> list[str]:
+def fixed_names(*, with_curves: bool) -> list[str]:
     """The outputs that every study has, and those of one with `sizes`."""
     figures = [f"figures/{name}.{kind}" for name in _FIGURES for kind in ("pdf", "png")]
     tables = [f"tables/{name}.csv" for name in _TABLES]

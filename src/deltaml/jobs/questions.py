@@ -1,64 +1,63 @@
 """The jobs of `explore`: one for each question, under the rule `explore_<question>`."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from deltaml.errors import Refusal
-from deltaml.fits.budget import budget
+from deltaml.explore.limits import JUDGED_TOGETHER, MOST_TRAINED
 from deltaml.jobs.plan import Job, Plan
-from deltaml.jobs.resources import Demand, Sizer
-from deltaml.models import MODELS
+from deltaml.jobs.resources import Demand, FitSize, Sizer
 from deltaml.study.explore import Explore
 
-PREFIX = "explore_"
-JUDGED_TOGETHER = 4000
-MOST_TRAINED = 2000
-
-_SCIKIT = 130e6  # bytes of scikit-learn and SciPy, imported
-_MOST_CLASSES = 100
+_LIBRARIES = 180e6  # bytes of scikit-learn, SciPy and pandas, imported
+_FITTING = 130e6  # bytes of the compiled kernels
+_ANCHORS = 5000  # molecules, beyond which graphs grow no larger
 
 
-def check_classes(cells: Sequence[str]) -> None:
-    """Refuse a column that cannot hold classes."""
-    sizes = Counter(filter(None, cells))
-    if not 2 <= (count := sum(size > 1 for size in sizes.values())) <= _MOST_CLASSES:
-        raise Refusal(
-            f"explore.classes: the column has {len(sizes)} different values, {count} of them on two or more molecules. "
-            f"From 2 to {_MOST_CLASSES} such classes are needed. Sort a continuous value into bins first"
-        )
+class _Question(NamedTuple):
+    """A question, what it takes beyond the study's levels, and the keys of the section that it depends on."""
+
+    name: str
+    memory: float
+    seconds: float
+    keys: tuple[str, ...] = ()
 
 
-def add_questions(
-    plan: Plan, section: Explore, sizer: Sizer, described: list[str], splits: str, tables: str
-) -> list[str]:
-    """Add the jobs, which wait for the receipts of the descriptors, splits and tables, and give their receipts."""
-    study, count, held = plan.study, sizer.count, sizer.with_levels()
-    model, anchored = study.explored[0], min(1, count / 5000)
+def add_questions(plan: Plan, section: Explore, sizer: Sizer, fingerprint: object) -> None:
+    """Add the jobs, whose results depend on the study's `fingerprint` and on their own keys."""
+    base = sizer.with_levels()
+    for question in _questions(section, sizer):
+        memory = base.memory + _LIBRARIES + 3000 * sizer.count + question.memory
+        demand = Demand(memory, base.seconds + 2 + question.seconds, 400 * sizer.count)
+        job = Job(f"explore_{question.name}", {"question": question.name}, demand)
+        plan.add(question.name, job, (fingerprint, section.model_dump(include=set(question.keys))))
 
-    def add(question: str, needs: list[str], memory: float, seconds: float, *keys: str) -> str:
-        demand = Demand(held.memory + _SCIKIT + 3000 * count + memory, held.seconds + 2 + seconds, 400 * count)
-        depends = section.model_dump(include=set(keys)), study.unit
-        return plan.add(PREFIX + question, question, Job(needs, demand, 1, {"question": question}), depends)
 
-    def fitting(size: int, entries: float) -> tuple[float, float]:
-        """The memory of the model on `size` molecules, and the time of that many kernel `entries`."""
-        memory = 2 * sizer.described(model) + budget(MODELS[model], size, study.memory).memory
-        return _SCIKIT + memory, 5 + entries * (sizer.entry_seconds(model) + 5e-7)
+def _questions(section: Explore, sizer: Sizer) -> Iterator[_Question]:
+    study = sizer.study
+    count = sizer.count
+    model = study.explored.model
+    anchored = min(1, count / _ANCHORS)
 
-    receipts = [add("vectors", [splits, *described], 5 * sizer.described(model), 3e-5 * count)]
-    vectors, graphs = receipts[:1], len(section.maps)
-    receipts.append(add("maps", vectors, 500e6 * anchored**2, graphs * 10 * anchored, "maps", "neighbours"))
-    seconds = 5e-9 * count**2 if section.clustering == "blocks" else 2e-4 * count
-    memory = (300 * section.neighbours + 3000 * len(study.pairs) * len(study.models) * (1 + len(study.sizes))) * count
-    receipts.append(add("clusters", [*vectors, tables], memory, seconds, "clustering", "clusters", "neighbours"))
+    def fitting(name: str, labels: int, kernel_entries: float, *keys: str) -> _Question:
+        memory = _FITTING + 2 * sizer.descriptor_bytes(model) + sizer.budget(FitSize(model, labels)).memory
+        return _Question(name, memory, 5 + kernel_entries * (sizer.entry_seconds(model) + 5e-7), keys)
+
+    yield _Question("vectors", 5 * sizer.descriptor_bytes(model), 3e-5 * count)
+    yield _Question("maps", 500e6 * anchored**2, len(section.maps) * 10 * anchored, ("maps", "neighbours"))
+    predictions_each = len(study.recipes) * (1 + len(study.sizes))
+    yield _Question(
+        "clusters",
+        (300 * section.neighbours + 500 * predictions_each) * count,
+        5e-9 * count**2 if section.clustering == "blocks" else 2e-4 * count,
+        ("clustering", "clusters", "neighbours"),
+    )
     if section.classes:
-        receipts.append(add("classes", vectors, 250e6 * anchored, 20 * anchored + 1e-3 * count, "neighbours"))
-    if study.pairs:
-        size = min(count, JUDGED_TOGETHER)
-        receipts.append(add("suspects", [splits, *described], *fitting(size, count * size)))
+        yield _Question("classes", 250e6 * anchored, 20 * anchored + 1e-3 * count, ("neighbours",))
+    if study.recipes:
+        batch = min(count, JUDGED_TOGETHER)
+        yield fitting("suspects", batch, count * batch)
     if width := len(section.compared(study)):
-        receipts.append(add("levels", [splits], 1e5 * width**2 + 40 * width * count, width * anchored, "levels"))
+        yield _Question("levels", 1e5 * width**2 + 40 * width * count, width * anchored, ("levels",))
     if section.search:
-        size = min(count, section.search.evaluations)
-        receipts.append(add("search", vectors, *fitting(min(count, MOST_TRAINED), size**2 * (30 + size / 8)), "search"))
-    return receipts
+        evaluations = min(count, section.search.evaluations)
+        yield fitting("search", min(count, MOST_TRAINED), evaluations**2 * (30 + evaluations / 8), "search")

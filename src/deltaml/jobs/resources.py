@@ -3,124 +3,165 @@
 The constants come from the figures that jobs log (see docs/scale.md). Times are those of one core of that machine.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from deltaml.fits.budget import SIDE, budget
-from deltaml.levels.calculators import Calculation
-from deltaml.models import MODELS
-from deltaml.pipeline.dataset import Levels
+from deltaml.fits.budget import SIDE, Budget, budget
+from deltaml.levels.calculation import Calculation
+from deltaml.models import model_named
+from deltaml.pipeline.dataset import Dataset
+from deltaml.pipeline.described import TILE, stored_tiles
 from deltaml.study.schema import Study
 
-_PROCESS = 100e6  # Python with the library and a study
-_COMPILER = 130e6  # numba, compiling
-_ARRAYS = {"mopactools": (4, 4), "tblite": (144, 16)}  # bytes of a result for each atom, and for each pair of atoms
+_PROCESS = 100e6  # bytes of Python with the library and a study
+_COMPILER = 130e6  # bytes of numba, compiling
+_TABLES = 100e6  # bytes of pandas, with matplotlib or Jinja
+_USUAL_PAIRS = 340  # of atoms, in a molecule of the size that calculators' costs are for
 _FLOPS = 50e9
-_STEPS, _READING = 400, 10e9  # of conjugate gradients, and the bytes that they read in a second
+_SOLVER_STEPS = 400
+_READING = 10e9  # bytes that the iterative solver reads in a second
 
 
 class Demand(NamedTuple):
-    """Bytes of `memory` and of `disk`, and `seconds`. Each thread takes `each` more bytes of memory."""
+    """In bytes and core-seconds."""
 
     memory: float
     seconds: float
     disk: float = 0
-    each: float = 0
+    memory_per_thread: float = 0
 
 
-@dataclass
+class FitSteps(NamedTuple):
+    """The demands of one fit's steps. A large fit has jobs for each."""
+
+    sketch: Demand  # with the tuning
+    kernel: Demand
+    solve: Demand
+
+
+class FitSize(NamedTuple):
+    """A fit of a `model` to so many `labels`."""
+
+    model: str
+    labels: int
+
+
 class Sizer:
     """The demands of one study's jobs."""
 
-    study: Study
-    count: int
-    atoms: int
-    pairs: int
-    largest: int
+    def __init__(self, study: Study, dataset: Dataset) -> None:
+        sizes = np.diff(dataset.inputs.flat.offsets)
+        self.study = study
+        self.count = len(sizes)
+        self.atoms = int(sizes.sum())
+        self.atom_pairs = int(np.sum(sizes**2))
+        self.largest = int(sizes.max())
+        self.tiled_entries = sum(map(self.tile_entries, stored_tiles(dataset)))
 
-    @classmethod
-    def of(cls, levels: Levels) -> "Sizer":
-        sizes = np.diff(levels.flat.offsets)
-        return cls(levels.study, len(sizes), int(sizes.sum()), int(np.sum(sizes**2)), int(sizes.max()))
+    def tile_entries(self, tile: tuple[int, int]) -> int:
+        """The pairs of molecules in a tile."""
+        rows, columns = (min(TILE, self.count - index * TILE) for index in tile)
+        return rows * columns
+
+    def budget(self, fit: FitSize) -> Budget:
+        return budget(model_named(fit.model), fit.labels, self.study.memory)
 
     def plain(self) -> Demand:
         """A job that holds the molecules alone."""
         return Demand(_PROCESS + 900 * self.count + 32 * self.atoms, 1 + 1e-5 * self.count)
 
-    def calculation(self, calculation: Calculation, count: int) -> Demand:
-        """`count` molecules of one calculation."""
-        stored, bulk = self._results(calculation) * count / self.count, (self.pairs / self.count / 340) ** 1.2
-        memory = self.plain().memory + 2 * stored
-        return Demand(memory, 1 + count * calculation.seconds * bulk, stored, calculation.program.memory)
-
     def with_levels(self) -> Demand:
         """A job that also holds every computed level."""
-        results, runs = sum(map(self._results, self.study.calculations)), len(self.study.calculations)
-        return Demand(self.plain().memory + results + 1200 * runs * self.count, 1 + 4e-5 * (1 + runs) * self.count)
+        calculations = self.study.requirements.calculations
+        results = sum(map(self._result_bytes, calculations))
+        memory = self.plain().memory + results + 1200 * len(calculations) * self.count
+        return Demand(memory, 1 + 4e-5 * (1 + len(calculations)) * self.count)
+
+    def calculation(self, calculation: Calculation, count: int) -> Demand:
+        """`count` molecules of one calculation."""
+        stored = self._result_bytes(calculation) * count / self.count
+        relative_time = (self.atom_pairs / self.count / _USUAL_PAIRS) ** 1.2
+        seconds = 1 + count * calculation.seconds * relative_time
+        return Demand(self.plain().memory + 2 * stored, seconds, stored, calculation.calculator.cost().memory)
 
     def descriptors(self, model: str, count: int) -> Demand:
         """The descriptors of `count` molecules."""
-        stored = self.described(model) * count / self.count
-        working, pace = (300e6 * min(1, self.atoms / 27e3), 2e-5) if MODELS[model].electronic else (0, 1e-6)
-        held = self.with_levels()
-        seconds = held.seconds + 2 + pace * self.atoms * count / self.count
-        return Demand(held.memory + _COMPILER + working + 2 * stored, seconds, stored)
+        cost = model_named(model).cost
+        share = count / self.count
+        stored = self.descriptor_bytes(model) * share
+        working = cost.working_bytes * min(1, self.atoms / 27e3)
+        base = self.with_levels()
+        seconds = base.seconds + 2 + cost.atom_seconds * self.atoms * share
+        return Demand(base.memory + _COMPILER + working + 2 * stored, seconds, stored)
 
-    def kernels(self, model: str, entries: int, largest: int) -> Demand:
-        """Tiles with this many `entries` in all, and in the `largest`."""
-        stored, held = entries * MODELS[model].entry_bytes, self.with_levels()
-        memory = held.memory + _COMPILER + 2 * self.described(model) + stored + largest * MODELS[model].entry_bytes
-        return Demand(memory, held.seconds + 2 + entries * self.entry_seconds(model), stored)
+    def kernels(self, model: str, tiles: list[tuple[int, int]]) -> Demand:
+        """Some tiles of a kernel."""
+        entries = [self.tile_entries(tile) for tile in tiles]
+        entry_bytes = model_named(model).cost.entry_bytes
+        stored = sum(entries) * entry_bytes
+        base = self.with_levels()
+        memory = base.memory + _COMPILER + 2 * self.descriptor_bytes(model) + stored + max(entries) * entry_bytes
+        return Demand(memory, base.seconds + 2 + sum(entries) * self.entry_seconds(model), stored)
 
-    def steps(self, model: str, size: int, tested: int, tiled: int) -> list[Demand]:
-        """A fit's steps: tuning and any sketch, its kernel, and its solve. `tiled` pairs of molecules are stored."""
-        plan, pace = budget(MODELS[model], size, self.study.memory), 0 if tiled else self.entry_seconds(model)
-        factor, piece = 8 * size * plan.inducing, 2 * plan.tiles * SIDE**2
-        solving = size**2 * _STEPS / _READING if plan.inducing else size**3 / 3 / _FLOPS
-        sketching = (6 * plan.tuned**3 + 2 * size * plan.inducing**2) / _FLOPS + size * plan.inducing * pace
-        held = self.with_levels().memory + _COMPILER + self._kept(model, tiled)
-        return [
-            Demand(held + plan.memory, sketching, plan.disk),
-            Demand(held + factor + 2 * piece, size**2 * (plan.inducing / _FLOPS + pace / 2), plan.disk),
-            Demand(held + factor + piece, solving + size * tested * pace, plan.disk),
-        ]
+    def fit_steps(self, fit: FitSize, tested: int, *, tiled: bool = True) -> FitSteps:
+        """One fit, with its predictions of `tested` molecules. Unless `tiled`, it cannot use the stored tiles."""
+        plan = self.budget(fit)
+        size = fit.labels
+        entry_seconds = 0 if tiled and self.tiled_entries else self.entry_seconds(fit.model)
+        factor_bytes = 8 * size * plan.inducing
+        piece_bytes = 2 * plan.tiles_per_piece * SIDE**2
+        sketching = (6 * plan.tuned**3 + 2 * size * plan.inducing**2) / _FLOPS + size * plan.inducing * entry_seconds
+        comparing = size**2 * (plan.inducing / _FLOPS + entry_seconds / 2)
+        solving = size**2 * _SOLVER_STEPS / _READING if plan.iterative else size**3 / 3 / _FLOPS
+        base = self.with_levels().memory + _COMPILER + self._block_bytes(fit.model, tiled)
+        return FitSteps(
+            Demand(base + plan.memory, sketching, plan.disk),
+            Demand(base + factor_bytes + 2 * piece_bytes, comparing, plan.disk),
+            Demand(base + factor_bytes + piece_bytes, solving + size * tested * entry_seconds, plan.disk),
+        )
 
-    def fits(self, fits: list[tuple[str, int]], tested: int, tiled: int) -> Demand:
-        """One job that takes every step of these `fits`, each a model and a size."""
-        held, plans = self.with_levels(), [budget(MODELS[model], size, self.study.memory) for model, size in fits]
-        kept = sum(self._kept(model, tiled) for model, _ in self.study.described)
-        seconds = held.seconds + 2 + sum(step.seconds for fit in fits for step in self.steps(*fit, tested, tiled))
-        peak, disk = max((plan.memory for plan in plans), default=0), max((plan.disk for plan in plans), default=0)
+    def fits(self, fits: list[FitSize], tested: int, *, tiled: bool = True) -> Demand:
+        """One job that takes every step of these fits."""
+        base = self.with_levels()
+        blocks = sum(self._block_bytes(description.model, tiled) for description in self.study.descriptions)
+        steps = [step for fit in fits for step in self.fit_steps(fit, tested, tiled=tiled)]
+        seconds = base.seconds + 2 + sum(step.seconds for step in steps)
+        peak = max((self.budget(fit).memory for fit in fits), default=0)
+        disk = max((self.budget(fit).disk for fit in fits), default=0)
         if self.study.validation.order == "selected":
-            candidates, picks = min(self.count, 10_000), min(max(self.study.sizes, default=0), 5000)
+            candidates = min(self.count, 10_000)
+            picks = min(max(self.study.sizes, default=0), 5000)
             peak = max(peak, 8 * candidates * (candidates + 2 * SIDE))
             seconds += (1 + picks // 500) * candidates**2 * 1e-6
-        return Demand(held.memory + _COMPILER + kept + peak, seconds, disk)
+        return Demand(base.memory + _COMPILER + blocks + peak, seconds, disk)
 
-    def outputs(self, tested: int, per_row: float, *, levels: bool = True) -> Demand:
-        """A job that holds a row for each prediction, of `per_row` bytes."""
-        rows = tested * len(self.study.pairs) * len(self.study.models) * (1 + len(self.study.sizes))
-        held = self.with_levels() if levels else Demand(_PROCESS, 1)
+    def outputs(self, tested: int, row_bytes: float, *, levels: bool = True) -> Demand:
+        """A job that holds a row for each prediction, and perhaps the molecules with their `levels`."""
+        rows = tested * len(self.study.recipes) * (1 + len(self.study.sizes))
+        base = self.with_levels() if levels else Demand(_PROCESS, 1)
+        molecule_rows = 1000 * self.count if levels else 0
         return Demand(
-            held.memory + 50e6 + per_row * rows + 1000 * self.count * levels, held.seconds + 3 + 2e-5 * rows, 100 * rows
+            base.memory + _TABLES + row_bytes * rows + molecule_rows, base.seconds + 3 + 2e-5 * rows, 100 * rows
         )
 
-    def _kept(self, model: str, tiled: int) -> float:
-        """The bytes that a model's blocks come from: its tiles, or its descriptors and the blocks under way."""
-        return tiled * MODELS[model].entry_bytes or self.described(model) + 3 * SIDE**2 * MODELS[model].entry_bytes
-
-    def _results(self, calculation: Calculation) -> float:
-        per_atom, per_pair = (
-            (24, 0) if calculation.task == "relax" else _ARRAYS.get(calculation.program.package, (0, 0))
-        )
-        return 250 * self.count + per_atom * self.atoms + per_pair * self.pairs
-
-    def described(self, model: str) -> float:
-        """The bytes of all descriptors."""
-        return 520 * self.atoms + 1000 * self.count if MODELS[model].electronic else 4 * self.largest**2 * self.count
+    def descriptor_bytes(self, model: str) -> float:
+        """The size of all descriptors."""
+        return model_named(model).descriptor_bytes(self.count, self.atoms, self.largest)
 
     def entry_seconds(self, model: str) -> float:
         """The time of the kernel between two molecules."""
-        return (self.pairs / self.count) * (1e-9 if MODELS[model].electronic else 4e-11)
+        return self.atom_pairs / self.count * model_named(model).cost.entry_seconds
+
+    def _block_bytes(self, model: str, tiled: bool) -> float:
+        """What a model's blocks come from: its tiles, or its descriptors and the blocks under way."""
+        entry_bytes = model_named(model).cost.entry_bytes
+        if tiled and self.tiled_entries:
+            return self.tiled_entries * entry_bytes
+        return self.descriptor_bytes(model) + 3 * SIDE**2 * entry_bytes
+
+    def _result_bytes(self, calculation: Calculation) -> float:
+        if calculation.task == "relax":
+            return 250 * self.count + 24 * self.atoms
+        cost = calculation.calculator.cost()
+        return 250 * self.count + cost.bytes_per_atom * self.atoms + cost.bytes_per_pair * self.atom_pairs

@@ -8,64 +8,78 @@ An atom's own terms are rounded alike on both sides. Otherwise the error is shar
 gives a large kernel negative eigenvalues that grow with N.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
+from deltaml.descriptors.types import AtomicDescriptors
 from deltaml.runtime.simd import LANES, add_to, exp, load, maximum, spread_item, sqrt
 from deltaml.runtime.threads import spread
-from deltaml.storage.hdf import Record
 
 _WIDTH = 3 * LANES
 _BAND = 64  # molecules in one task
 _ROWS = 256  # atoms that stay in the processor's cache while the panels pass
 
 
-def compare(a: Record, b: Record) -> np.ndarray:
+class _ElementAtoms(NamedTuple):
+    """The atoms of one element, and the molecule of each."""
+
+    atoms: np.ndarray
+    owners: np.ndarray
+
+
+def compare(a: AtomicDescriptors, b: AtomicDescriptors) -> np.ndarray:
     """Of shape (3, molecules of a, molecules of b): the kernel of each view, and the product of the linear terms."""
-    views = len(a["vectors"])
-    out = np.zeros((views + 1, len(a["sums"]), len(b["sums"])))
+    views = len(a.vectors)
+    parts = np.zeros((views + 1, len(a), len(b)))
     for view in range(views):
-        add_pair_sums(a, b, view, out[view])
-    np.matmul(a["sums"], b["sums"].T, out=out[views])
-    return out
+        add_pair_sums(a, b, view, parts[view])
+    np.matmul(a.linear_sums, b.linear_sums.T, out=parts[views])
+    return parts
 
 
-def diagonal(a: Record) -> np.ndarray:
+def diagonal(a: AtomicDescriptors) -> np.ndarray:
     """Of shape (3, molecules): each molecule compared with itself."""
-    parts = [_own_sums(a["offsets"], a["numbers"], vectors) for vectors in a["vectors"]]
-    return np.array([*parts, np.sum(a["sums"] ** 2, axis=1)])
+    by_view = [_own_sums(a.offsets, a.numbers, vectors) for vectors in a.vectors]
+    return np.array([*by_view, np.sum(a.linear_sums**2, axis=1)])
 
 
-def add_pair_sums(a: Record, b: Record, view: int, out: np.ndarray) -> None:
-    """Fill `out`, which holds zeros, with one view's kernel."""
-    left, right = a["vectors"][view], b["vectors"][view]
-    right.flags.writeable = False  # as in a mapped file, so that the loops are compiled for one type
-    norms = _half_norms(right)
-    ours, theirs = _by_element(a), _by_element(b)
+def add_pair_sums(a: AtomicDescriptors, b: AtomicDescriptors, view: int, out: np.ndarray) -> None:
+    """Fill `out`, which holds zeros, with one view's kernel. If `b is a`, one triangle is computed and mirrored."""
+    a_vectors = a.vectors[view]
+    b_vectors = b.vectors[view]
+    b_vectors.flags.writeable = False  # as in a mapped file, so that the loops are compiled for one type
+    b_norms = _half_norms(b_vectors)
+    a_elements = _by_element(a)
+    b_elements = _by_element(b)
 
     def band(start: int) -> None:
-        for number, (columns, column_owners) in ours.items():
-            within = slice(*np.searchsorted(column_owners, (start, start + _BAND)))
-            if number in theirs and within.stop > within.start:
-                rows, owners = theirs[number]
-                first = np.searchsorted(owners, start) if b is a else 0
-                _band(left[columns[within]], column_owners[within], right, norms, rows[first:], owners[first:], out)
+        stop = start + _BAND
+        for number, ours in a_elements.items():
+            within = slice(*np.searchsorted(ours.owners, (start, stop)))
+            if number in b_elements and within.stop > within.start:
+                theirs = b_elements[number]
+                first = np.searchsorted(theirs.owners, start) if b is a else 0
+                columns = a_vectors[ours.atoms[within]]
+                _band(
+                    columns, ours.owners[within], b_vectors, b_norms, theirs.atoms[first:], theirs.owners[first:], out
+                )
         if b is a:
-            stop = start + _BAND
             out[stop:, start:stop] = out[start:stop, stop:].T
-            out[start:stop, start:stop] = (out[start:stop, start:stop] + out[start:stop, start:stop].T) / 2
+            corner = out[start:stop, start:stop]
+            corner[:] = (corner + corner.T) / 2
 
     spread(band, range(0, len(out), _BAND))
 
 
-def _by_element(descriptors: Record) -> dict[int, Sequence[np.ndarray]]:
-    """Each element's atoms, and their molecules."""
-    numbers, offsets = descriptors["numbers"], descriptors["offsets"]
-    owners = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    return {int(z): (np.flatnonzero(numbers == z), owners[numbers == z]) for z in np.flatnonzero(np.bincount(numbers))}
+def _by_element(descriptors: AtomicDescriptors) -> dict[int, _ElementAtoms]:
+    owners = descriptors.owners
+    by_element = {}
+    for number in np.flatnonzero(np.bincount(descriptors.numbers)).tolist():
+        atoms = np.flatnonzero(descriptors.numbers == number)
+        by_element[number] = _ElementAtoms(atoms, owners[atoms])
+    return by_element
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -1,66 +1,59 @@
-"""Label-free matrices between any molecules of a set: computed when asked for, or gathered from stored tiles."""
+"""The parts of a kernel between any molecules of a set, which are named by their places in it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cache, partial
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from numba import njit
 
-from deltaml.models import Model
-from deltaml.runtime.threads import spread
-from deltaml.storage.hdf import Record
+from deltaml.descriptors.types import Descriptors
+from deltaml.kernels.representation import Representation
 
-Blocks = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From the places of n and of m molecules to an array of shape (parts, n, m). One array given twice saves work."""
+_DIAGONAL_RUN = 128  # molecules
 
 
-def computed(model: Model, descriptors: Record) -> Blocks:
-    """Blocks straight from the descriptors."""
-    return fetched(model, partial(model.stage("descriptors").take, descriptors))
+class Blocks(ABC):
+    """All that fits know of descriptors and kernels."""
+
+    @abstractmethod
+    def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Of shape (parts, n, m), from the places of n and of m molecules. One array given twice saves work."""
+
+    def diagonal(self, places: np.ndarray) -> np.ndarray:
+        """Each molecule compared with itself, of shape (parts, n)."""
+        runs = np.split(places, range(_DIAGONAL_RUN, len(places), _DIAGONAL_RUN))
+        return np.hstack([self(run, run).diagonal(axis1=1, axis2=2) for run in runs])
 
 
-def fetched(model: Model, descriptors: Callable[[np.ndarray], Record]) -> Blocks:
-    """Blocks from a function that gives the descriptors at any places."""
-    compare = model.stage("kernels").compare
+@dataclass(frozen=True)
+class ComputedBlocks(Blocks):
+    """Blocks that are computed as they are asked for, from the descriptors that `fetch` gives for any places."""
 
-    def blocks(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        left = descriptors(a)
-        return compare(left, left if b is a else descriptors(b))
+    representation: Representation
+    fetch: Callable[[np.ndarray], Descriptors]
 
-    return blocks
+    @classmethod
+    def of(cls, representation: Representation, known: Descriptors, new: Descriptors | None = None) -> Self:
+        """Blocks of the `known` molecules. `new` ones take the places after them, and are asked for apart."""
 
+        def fetch(places: np.ndarray) -> Descriptors:
+            if new is not None and places[0] >= len(known):
+                return _taken(new, places - len(known))
+            return _taken(known, places)
 
-def gathered(tile: Callable[[int, int], np.ndarray], side: int) -> Blocks:
-    """Blocks from square tiles of `side` molecules, of which `tile(i, j)` gives those with i ≥ j."""
-    tile = cache(tile)
+        return cls(representation, fetch)
 
-    def blocks(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        sources = {(i, j): tile(max(i, j), min(i, j)) for i in np.unique(a // side) for j in np.unique(b // side)}
-        out = np.empty((len(next(iter(sources.values()))), len(a), len(b)), np.result_type(*sources.values()))
+    def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        left = self.fetch(a)
+        right = left if b is a else self.fetch(b)
+        return self.representation.compare(left, right)
 
-        def copy(place: tuple[int, int]) -> None:
-            rows, columns = np.flatnonzero(a // side == place[0]), np.flatnonzero(b // side == place[1])
-            _copy(sources[place], a[rows] % side, b[columns] % side, place[0] < place[1], out, rows, columns)
-
-        spread(copy, sources)
-        return out
-
-    return blocks
+    def diagonal(self, places: np.ndarray) -> np.ndarray:
+        return self.representation.diagonal(self.fetch(places))
 
 
-@njit(cache=True, nogil=True)
-def _copy(
-    source: np.ndarray,
-    a: np.ndarray,
-    b: np.ndarray,
-    flipped: bool,
-    out: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-) -> None:
-    stride = 32 if flipped else len(b)  # so few rows of the source are read at a time that they stay in the cache
-    for part in range(len(out)):
-        for start in range(0, len(b), stride):
-            for i in range(len(a)):
-                for j in range(start, min(start + stride, len(b))):
-                    out[part, rows[i], columns[j]] = source[part, b[j], a[i]] if flipped else source[part, a[i], b[j]]
+def _taken(descriptors: Descriptors, places: np.ndarray) -> Descriptors:
+    """`take`, without a copy if all are asked for in their order."""
+    whole = np.array_equal(places, np.arange(len(descriptors))) if len(places) == len(descriptors) else False
+    return descriptors if whole else descriptors.take(places)

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 
 from deltaml.errors import Refusal
 from deltaml.runtime.threads import spread
-from deltaml.storage.hdf import Record
 
 STEP = 2.0**-20
 """The step of stored distances. A Coulomb matrix entry is rounded by less than moving an atom by 10⁻⁶ Å changes it."""
@@ -61,19 +60,8 @@ def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return total
 
 
-def compare(a: Record, b: Record) -> np.ndarray:
-    """The `paper` model's one label-free part: the distances."""
-    left = a["vectors"]
-    return distances(left, left if b is a else b["vectors"])[None]
-
-
-def diagonal(a: Record) -> np.ndarray:
-    """Each molecule's distance from itself."""
-    return np.zeros((1, len(a["vectors"])))
-
-
 def _whole(rows: np.ndarray, floor: np.ndarray, step: float, reach: float) -> np.ndarray:
-    out = np.empty(rows.shape, _integer_type(reach / step, rows.shape[1]))
+    out: np.ndarray = np.empty(rows.shape, _integer_type(reach / step, rows.shape[1]))
     _round(rows, floor, 1 / step, out)
     return out
 

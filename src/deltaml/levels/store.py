@@ -7,16 +7,16 @@ keys made of geometry, charge and spin. Shards are only ever added, so runs can 
 import hashlib
 import logging
 import math
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
 
 import numpy as np
 
-from deltaml.levels.calculators import Calculation
-from deltaml.levels.workers import Outcome, Workers
+from deltaml.levels.calculation import Calculation, Outcome
+from deltaml.levels.workers import Workers
 from deltaml.molecules.molecule import Molecule
+from deltaml.runtime.progress import progress
 from deltaml.runtime.threads import granted
 from deltaml.storage import hdf
 from deltaml.storage.cache import Cache, digest
@@ -29,8 +29,8 @@ _SHARD_SECONDS = 15
 def calculate(cache: Cache, calculation: Calculation, molecules: Sequence[Molecule]) -> list[Outcome]:
     """An outcome for each molecule, computing only those that the cache lacks."""
     folder = cache.root / "levels" / calculation.name
-    keys = [_key(molecule, calculation.revision_for(molecule)) for molecule in molecules]
-    known = _stored(cache, folder, set(keys), calculation.limit)
+    keys = [_key(molecule, calculation.calculator.molecule_revision(molecule)) for molecule in molecules]
+    known = _stored(cache, folder, set(keys), calculation.time_limit)
     missing = {key: molecule for key, molecule in zip(keys, molecules, strict=True) if key not in known}
     if missing:
         known |= _compute(cache, folder, calculation, missing)
@@ -51,7 +51,10 @@ def _stored(cache: Cache, folder: Path, wanted: set[str], timeout: float) -> dic
         if path in cache.contents and wanted.isdisjoint(cache.contents[path]):
             continue
         shard = cache.load(path)
-        if shard is None or wanted.isdisjoint(cache.contents.setdefault(path, shard["keys"])):
+        if shard is None:
+            continue
+        cache.contents[path] = shard["keys"]
+        if wanted.isdisjoint(shard["keys"]):
             continue
         ends = dict.fromkeys(shard, 0)
         rows = zip(shard["keys"], shard["shapes"], shard["failures"], shard["gave_up"], strict=True)
@@ -61,15 +64,14 @@ def _stored(cache: Cache, folder: Path, wanted: set[str], timeout: float) -> dic
                 start = ends[name]
                 ends[name] += math.prod(shape)
                 arrays[name] = shard[name][start : ends[name]].reshape(shape)
-            if key in wanted and not (gave_up and (gave_up < timeout or key in known)):
+            superseded = gave_up and (gave_up < timeout or key in known)  # by a longer limit, or by a result
+            if key in wanted and not superseded:
                 known[key] = Outcome(arrays, failure, gave_up)
                 cache.used.add(path)
     return known
 
 
 def _compute(cache: Cache, folder: Path, calculation: Calculation, missing: dict[str, Molecule]) -> dict[str, Outcome]:
-    from tqdm import tqdm
-
     keys = list(missing)
     done: dict[str, Outcome] = {}
     unsaved: dict[str, Outcome] = {}
@@ -77,13 +79,13 @@ def _compute(cache: Cache, folder: Path, calculation: Calculation, missing: dict
     label = f"{calculation.method} {calculation.task}"
     with Workers(calculation, granted()) as workers:
         finished = workers.run(missing.values())
-        pause = 0.2 if sys.stderr.isatty() else 10
         try:
-            for index, outcome in tqdm(finished, label, len(keys), unit=" molecules", mininterval=pause):
+            for index, outcome in progress(finished, label, len(keys)):
                 done[keys[index]] = unsaved[keys[index]] = outcome
                 if monotonic() > saved_at + _SHARD_SECONDS:
                     _save(cache, folder, calculation, unsaved)
-                    unsaved, saved_at = {}, monotonic()
+                    unsaved = {}
+                    saved_at = monotonic()
         finally:  # after Ctrl-C too
             if unsaved:
                 _save(cache, folder, calculation, unsaved)
@@ -94,7 +96,7 @@ def _compute(cache: Cache, folder: Path, calculation: Calculation, missing: dict
 def _save(cache: Cache, folder: Path, calculation: Calculation, outcomes: dict[str, Outcome]) -> None:
     results = [outcome.arrays for outcome in outcomes.values()]
     shard: hdf.Record = {
-        "settings": calculation.settings,
+        "settings": calculation.fingerprint,
         "keys": list(outcomes),
         "shapes": [{name: array.shape for name, array in arrays.items()} for arrays in results],
         "failures": [outcome.failure for outcome in outcomes.values()],

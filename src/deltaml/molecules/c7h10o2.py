@@ -14,15 +14,13 @@ from lzma import LZMAError
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from deltaml.errors import Refusal
 from deltaml.molecules import qm9, sdf
-from deltaml.molecules.datasets import DATASETS
 from deltaml.molecules.graphs import sorted_distances
 from deltaml.molecules.molecule import Molecule
 
-URL = DATASETS["c7h10o2"].url
+URL = "https://github.com/chemspacelab/qm9-C7O2H10/archive/3784136b122b1a653e8b66adba2dbf72a623cd3d.tar.gz"
 _CONTENT = "e12933fe325cebe15a479c97cb46f7119e8732ecaeea7c2105695e3134d5603e"
 _MEMBER = re.compile(r"(?:^|/)(properties\.csv|sdf/dsC7O2H10nsd_\d{4}\.sdf)$")
 _LARGEST_MEMBER = 2**21
@@ -61,6 +59,8 @@ def _checked_files(archive: Path) -> dict[str, bytes]:
 
 def _add_b3lyp(molecules: list[Molecule]) -> None:
     """QM9's B3LYP electronic energy, where QM9 has the same geometry. The others are other conformers there."""
+    from scipy.spatial import KDTree
+
     ids, parse = qm9.load(None, stoichiometry=b'"[10,7,0,2,0]"')
     twins = [parse(index) for index in range(len(ids))]
     tree = KDTree(sorted_distances(twins))

@@ -2,33 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from deltaml.errors import Refusal
+from deltaml.molecules import c7h10o2, qm9
 from deltaml.molecules.molecule import Molecule
 from deltaml.storage import hdf
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """`module` has `load(source)`, which gives the ids and a parser. `levels` are written as in a study file."""
+class BuiltInSet:
+    """`read(source)` gives the ids, and a parser of the molecule at any place. `levels` are as in a study file."""
 
-    module: str
+    read: Callable[[Any], tuple[list[str], Callable[[int], Molecule]]]
     levels: dict[str, dict[str, Any]]
     url: str = ""
 
     def load(self, source: Path | None, downloads: Path) -> tuple[list[str], Callable[[int], Molecule]]:
         """Read the set from `source`, or else from its `url`, which is fetched once into `downloads`."""
-        module = import_module(self.module)
         if source or not self.url:
-            return module.load(source)
+            return self.read(source)
         kept = downloads / self.url.rsplit("/", 1)[1]
         if not kept.exists():
             hdf.replace(kept, self._fetched())
         try:
-            return module.load(kept)
+            return self.read(kept)
         except Refusal:
             kept.unlink(missing_ok=True)
             raise
@@ -57,8 +56,8 @@ def _atomization(column: str, energy: str, atoms: dict[str, float], thermal: flo
 
 
 DATASETS = {
-    "qm9": Dataset(
-        "deltaml.molecules.qm9",
+    "qm9": BuiltInSet(
+        qm9.load,
         {
             "b3lyp_e": _atomization("e", "electronic", _B3LYP),
             "b3lyp_u0": _atomization("u0", "u0", _B3LYP),
@@ -66,14 +65,14 @@ DATASETS = {
             "b3lyp_gap": _GAP,
         },
     ),
-    "c7h10o2": Dataset(
-        "deltaml.molecules.c7h10o2",
+    "c7h10o2": BuiltInSet(
+        c7h10o2.load,
         {
             "g4mp2_u0": _atomization("u0", "u0", _G4MP2),
             "g4mp2_h": _atomization("h", "h", _G4MP2, 0.002360),
             "b3lyp_e": _atomization("e", "electronic", _B3LYP),
             "b3lyp_gap": _GAP,
         },
-        "https://github.com/chemspacelab/qm9-C7O2H10/archive/3784136b122b1a653e8b66adba2dbf72a623cd3d.tar.gz",
+        c7h10o2.URL,
     ),
 }

@@ -1,8 +1,9 @@
 """Molecules as flat arrays, for compiled loops, hashes and HDF5."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -42,18 +43,42 @@ def flatten(molecules: Sequence[Molecule]) -> Flat:
     )
 
 
-def pack(molecules: Sequence[Molecule]) -> Record:
-    """All but `info` and `origin`, with a `digest` of what calculators and descriptors see."""
-    flat = flatten(molecules)
-    states = np.array([(molecule.charge, molecule.multiplicity) for molecule in molecules])
-    ids = [molecule.id for molecule in molecules]
-    return {**flat._asdict(), "states": states, "ids": ids, "digest": digest(*flat, states)}
+@dataclass(frozen=True)
+class Packed:
+    """Molecules without their `info` and `origin`."""
 
+    flat: Flat
+    states: np.ndarray  # (molecules, 2) charge and multiplicity
+    ids: list[str]
+    digest: str  # of all that calculators and descriptors see
 
-def unpack(record: Record) -> list[Molecule]:
-    """The molecules that `pack` stored."""
-    spans = pairwise(record["offsets"].tolist())
-    return [
-        Molecule(name, record["numbers"][start:stop], record["positions"][start:stop], *state)
-        for name, (start, stop), state in zip(record["ids"], spans, record["states"].tolist(), strict=True)
-    ]
+    @classmethod
+    def of(cls, molecules: Sequence[Molecule]) -> Self:
+        flat = flatten(molecules)
+        states = np.array([(molecule.charge, molecule.multiplicity) for molecule in molecules])
+        return cls(flat, states, [molecule.id for molecule in molecules], digest(*flat, states))
+
+    def molecules(self) -> list[Molecule]:
+        numbers = self.flat.numbers
+        positions = self.flat.positions
+        spans = pairwise(self.flat.offsets.tolist())
+        return [
+            Molecule(name, numbers[start:stop], positions[start:stop], charge, multiplicity)
+            for name, (start, stop), (charge, multiplicity) in zip(self.ids, spans, self.states.tolist(), strict=True)
+        ]
+
+    def to_record(self) -> Record:
+        """Under the names that the cache and a model's file use."""
+        return {
+            "offsets": self.flat.offsets,
+            "numbers": self.flat.numbers,
+            "positions": self.flat.positions,
+            "states": self.states,
+            "ids": self.ids,
+            "digest": self.digest,
+        }
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        flat = Flat(record["offsets"], record["numbers"], record["positions"])
+        return cls(flat, record["states"], record["ids"], record["digest"])

@@ -1,204 +1,245 @@
-"""Every level of a study, with the status of each molecule."""
+"""Molecules at their geometry, with every level that is read or computed, and the status of each."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from ase.data import chemical_symbols
 
-from deltaml.levels.calculators import Calculation, relaxation
-from deltaml.levels.kinds import Kind, by_number, convert
+from deltaml.errors import Refusal
+from deltaml.levels.calculation import Calculate, Calculation, Electronic, Outcome
+from deltaml.levels.kinds import Kind
 from deltaml.levels.plausibility import check_scale
-from deltaml.levels.relaxation import Relaxed, audit, refusal
-from deltaml.levels.workers import Outcome
-from deltaml.molecules.ground_states import atom_multiplicity
+from deltaml.levels.protocol import Structure, free_atoms, outcomes_at, relaxed
 from deltaml.molecules.molecule import Molecule
-from deltaml.molecules.packing import Flat, unpack
-from deltaml.storage.hdf import Record
+from deltaml.pipeline.inputs import Inputs
+from deltaml.sheets.join import Note
 from deltaml.study.level import Level
-from deltaml.study.schema import Pair, Study
-from deltaml.units import ENERGY
+from deltaml.study.recipe import Recipe, Requirements
 
-Calculate = Callable[[Calculation, Sequence[Molecule]], list[Outcome]]
-Audit = Callable[[Calculate, Calculation, Sequence[Molecule], Sequence[Molecule | str]], list[str]]
-"""`changes`, or what stands in for it."""
+USED = "used"
+UNLABELLED = "unlabelled"
 
-
-def relaxed(calculate: Calculate, step: Calculation | None, molecules: Sequence[Molecule]) -> list[Molecule | str]:
-    """Each molecule after the relaxation `step`, if there is one, or the reason why that failed."""
-    if step is None:
-        return list(molecules)
-    return [
-        f"{step.method} relaxation failed: {outcome.failure}"
-        if outcome.failure
-        else replace(molecule, positions=outcome.arrays["positions"])
-        for molecule, outcome in zip(molecules, calculate(step, molecules), strict=True)
-    ]
+Audit = Callable[[Calculation, Sequence[Molecule], Sequence[Structure]], list[str]]
+"""From a relaxation, the molecules and their minima, to why each minimum cannot stand for its molecule; or nothing."""
 
 
-def changes(
-    calculate: Calculate, step: Calculation, molecules: Sequence[Molecule], minima: Sequence[Molecule | str]
-) -> list[str]:
-    """For each molecule, why what `relaxed` gave cannot stand for it; or nothing."""
+class LevelValues(NamedTuple):
+    """One level of n molecules, in kcal/mol, and NaN where it has no value."""
 
-    def energies(structures: Sequence[Molecule]) -> list[float]:
-        outcomes = calculate(replace(step, task="energy"), structures)
-        return [float(outcome.arrays.get("value", np.nan)) for outcome in outcomes]
+    values: np.ndarray
+    kind: Kind
 
-    ends = zip(molecules, minima, strict=True)
-    done = {index: Relaxed(given, end) for index, (given, end) in enumerate(ends) if not isinstance(end, str)}
-    causes = dict(zip(done, audit(list(done.values()), energies), strict=True))
-    return [refusal(step.method, causes[index]) if causes.get(index) else "" for index in range(len(molecules))]
+    @property
+    def mask(self) -> np.ndarray:
+        """Where it has a value."""
+        return ~np.isnan(self.values)
 
 
-def outcomes_at(calculate: Calculate, calculation: Calculation, geometries: Sequence[Molecule | str]) -> list[Outcome]:
-    """The calculation at each of the geometries that `relaxed` gave."""
-    found = iter(calculate(calculation, [item for item in geometries if not isinstance(item, str)]))
-    return [Outcome(failure=item) if isinstance(item, str) else next(found) for item in geometries]
+class Dataset:
+    """The `inputs`, completed as the `requirements` ask. Each calculation is run when it is first needed.
 
-
-class Levels:
-    """A study's levels on its `inputs`. Without `calculate`, computed levels are blank and drop nothing.
-
-    Without `audited`, a relaxation may turn a structure into any other that has its bonds.
+    Without `calculate`, computed levels are blank and drop nothing. Without `audit`, a relaxation may turn a structure
+    into any other that has its bonds. A calculation is not run on the molecules that its mask in `spared` marks.
     """
 
     def __init__(
-        self, study: Study, inputs: Record, calculate: Calculate | None = None, audited: Audit | None = None
+        self,
+        inputs: Inputs,
+        requirements: Requirements,
+        calculate: Calculate | None = None,
+        audit: Audit | None = None,
+        spared: Mapping[Calculation, np.ndarray] | None = None,
     ) -> None:
-        self.study = study
         self.inputs = inputs
-        self.molecules = unpack(inputs)
-        self.flat = Flat(inputs["offsets"], inputs["numbers"], inputs["positions"])
-        self._calculate, self._audited = calculate, audited
-        self._geometries: dict[str, list[Molecule | str]] = {}
-        self._changed: dict[str, dict[int, str]] = {}
+        self.requirements = requirements
+        self._protocol = requirements.protocol
+        self._calculate = calculate
+        self._audit = audit
+        self._spared = spared or {}
+        self._structures: dict[Calculation, list[Structure]] = {}
+        self._changes: dict[Calculation, dict[int, str]] = {}
         self._outcomes: dict[Calculation, list[Outcome]] = {}
 
-    def geometries(self, geometry: str) -> list[Molecule | str]:
-        """The molecules at a `geometry` setting, or for each the reason why there is none."""
-        if not self._calculate:
-            return list(self.molecules)
-        if geometry not in self._geometries:
-            step = relaxation(geometry, self.study.timeout)
-            self._geometries[geometry] = relaxed(self._calculate, step, self.molecules)
-        return self._geometries[geometry]
+    def __len__(self) -> int:
+        return len(self.inputs)
 
-    def changed(self, geometry: str) -> dict[int, str]:
-        """The molecules that a `geometry` setting turns into other structures, each with the cause."""
-        step = relaxation(geometry, self.study.timeout)
-        if not (step and self._calculate and self._audited):
-            return {}
-        if geometry not in self._changed:
-            causes = self._audited(self._calculate, step, self.molecules, self.geometries(geometry))
-            self._changed[geometry] = {index: cause for index, cause in enumerate(causes) if cause}
-        return self._changed[geometry]
+    @property
+    def molecules(self) -> list[Molecule]:
+        """As they were given."""
+        return self.inputs.molecules
+
+    @cached_property
+    def structures(self) -> list[Molecule]:
+        """At the protocol's geometry. Where that failed, the given molecule holds its place, and is dropped."""
+        relaxed_or_not = zip(self._structures_after(self._protocol.relaxation), self.molecules, strict=True)
+        return [structure if isinstance(structure, Molecule) else given for structure, given in relaxed_or_not]
+
+    @cached_property
+    def elements(self) -> np.ndarray:
+        """The atomic numbers that occur, in order."""
+        return np.flatnonzero(np.bincount(self.inputs.flat.numbers))
 
     def outcomes(self, calculation: Calculation) -> list[Outcome]:
         """The calculation's outcome for each molecule."""
         if not self._calculate:
-            return [Outcome()] * len(self.molecules)
+            return [Outcome()] * len(self)
         if calculation not in self._outcomes:
-            geometries = self.geometries(calculation.geometry)
-            self._outcomes[calculation] = outcomes_at(self._calculate, calculation, geometries)
+            structures = list(self._structures_after(calculation.relaxation))
+            for place in np.flatnonzero(self._spared.get(calculation, ())).tolist():
+                structures[place] = ""  # no structure, and no failure
+            self._outcomes[calculation] = outcomes_at(self._calculate, calculation, structures)
         return self._outcomes[calculation]
 
-    def values(self, name: str, level: Level, wanted: Kind | None = None) -> np.ndarray:
-        """A level in kcal/mol, NaN where it has no value, brought as near as it can be to `wanted`, or its own kind."""
-        if level.compute:
-            calculation = self.study.calculation(level)
-            outcomes = self.outcomes(calculation)
-            values = np.array([outcome.arrays.get("value", np.nan) for outcome in outcomes], dtype=float)
-            values[list(self.changed(calculation.geometry))] = np.nan
-        else:
-            values = self.inputs["values"][self.inputs["levels"].index(name)]
-        kind = level.reaches(wanted or level.own_kind())
-        return convert(values, level.native_kind(), kind, self.flat, lambda: self.free_atoms(level))
+    def electronic(self, methods: Sequence[str]) -> Electronic:
+        """What each method's run gave for each molecule. A failed run gave nothing."""
+        runs = [self._protocol.feature_run(method) for method in methods]
+        return {run.calculator.feature_prefix: [outcome.arrays for outcome in self.outcomes(run)] for run in runs}
 
-    def free_atoms(self, level: Level) -> np.ndarray:
-        """A level's total energies of ground-state atoms, by atomic number."""
-        energies = by_number(level.atoms or {}) * ENERGY[level.unit]
-        if level.compute and self._calculate:
-            elements = np.unique(self.flat.numbers)
-            atoms = [Molecule("atom", np.array([z]), np.zeros((1, 3)), 0, atom_multiplicity(z)) for z in elements]
-            outcomes = self._calculate(self.study.calculation(level), atoms)
-            energies[elements] = [outcome.arrays.get("value", np.nan) for outcome in outcomes]
-        return energies
+    def level(self, name: str, level: Level | None = None, kind: Kind | None = None) -> LevelValues:
+        """One of the requirements' levels, or another `level` under its name, brought as near as it can be to `kind`.
 
-    def paired(self, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
-        """The target, of shape (n,), and the baselines brought to its kind, of shape (n, baselines)."""
-        target = self.values(pair.target, self.study.declared[pair.target])
-        baselines = [self.values(name, level, pair.kind) for name, level in pair.members.items()]
-        return target, np.reshape(baselines, (len(baselines), len(target))).T
+        By default, that is its own kind.
+        """
+        level = level or self.requirements.levels[name]
+        kind = kind or level.own_kind()
+        if not level.compute:
+            return LevelValues(level.converted(self.inputs.given[name], kind, self.inputs.flat), level.reaches(kind))
+        calculation = self._protocol.calculation(level)
+        native = np.array([outcome.value for outcome in self.outcomes(calculation)])
+        native[list(self._changed_by(calculation.relaxation))] = np.nan
+        values = level.converted(native, kind, self.inputs.flat, lambda: self._free_atoms(calculation))
+        return LevelValues(values, level.reaches(kind))
+
+    def labels(self, recipe: Recipe) -> np.ndarray:
+        """The recipe's target, of shape (n,)."""
+        return self.level(recipe.target, recipe.target_level).values
+
+    def baselines(self, recipe: Recipe) -> np.ndarray:
+        """The recipe's baselines, brought to its target's kind, of shape (n, baselines)."""
+        columns = [self.level(name, level, recipe.kind).values for name, level in recipe.baseline_levels.items()]
+        return np.reshape(columns, (len(columns), len(self))).T
 
     @cached_property
-    def drops(self) -> dict[int, tuple[str, str]]:
-        """The place and cause of the first fault of each dropped molecule."""
-        drops: dict[int, tuple[str, str]] = {}
-        for index, place, _, cause in self.inputs["faults"]:
-            drops.setdefault(index, (place, cause))
-        for index, item in enumerate(self.geometries(self.study.geometry)):
-            if isinstance(item, str):
-                drops.setdefault(index, ("", item))
-        for geometry in dict.fromkeys([self.study.geometry, *(step.geometry for step in self.study.calculations)]):
-            for index, cause in self.changed(geometry).items():
-                drops.setdefault(index, ("", cause))
-        for calculation, name in self.study.calculations.items():
-            for index, outcome in enumerate(self.outcomes(calculation)):
-                if outcome.failure:
-                    drops.setdefault(index, ("", f"{name} failed: {outcome.failure}"))
-        for pair in self.study.pairs:
-            target, baselines = self.paired(pair)
-            for (name, level), values in zip(pair.members.items(), baselines.T, strict=True):
-                if self._calculate or not level.compute:
-                    cause = f"no free atom for `{name}`" if level.compute else f"no value for the baseline `{name}`"
-                    for index in np.flatnonzero(np.isnan(values) & ~self.unlabelled).tolist():
-                        drops.setdefault(index, ("", cause))
-                if level.native_kind() == "total" and not level.compute:
-                    electrons = self.flat.totals(self.flat.numbers) - self.inputs["states"][:, 0]
-                    for index in np.flatnonzero((self.values(name, level, "total") == 0) & (electrons > 0)).tolist():
-                        drops.setdefault(
-                            index, ("", f"the baseline `{name}` is exactly zero, as a failed job leaves it")
-                        )
-                if pair.kind in ("formation", "intensive") and level.native_kind() == pair.kind:
-                    check_scale(target, values, (pair.target, name))
+    def drops(self) -> dict[int, Note]:
+        """The first fault of each dropped molecule, by its place."""
+        drops: dict[int, Note] = {}
+        for fault in self.inputs.faults:
+            drops.setdefault(fault.place, fault.note)
+        for place, cause in (*self._failures(), *self._missing_baselines()):
+            drops.setdefault(place, Note("", self.inputs.ids[place], cause))
         return dict(sorted(drops.items()))
 
     @cached_property
     def unlabelled(self) -> np.ndarray:
-        """Where a target is blank. In a study without targets, any level could be one."""
-        blank = np.zeros(len(self.molecules), dtype=bool)
-        for name in self.study.targets or self.inputs["levels"]:
-            if self._calculate or not self.study.declared[name].compute:
-                blank |= np.isnan(self.values(name, self.study.declared[name]))
+        """Where a target has no value. Without targets, any level that is read could be one."""
+        blank = np.zeros(len(self), dtype=bool)
+        for name in self.requirements.targets or self.inputs.given:
+            if self._is_available(self.requirements.levels[name]):
+                blank |= ~self.level(name).mask
         return blank
 
     @cached_property
-    def status(self) -> list[str]:
-        """`used`, `unlabelled`, or the cause of the drop."""
-        return [
-            self.drops[index][1] if index in self.drops else "unlabelled" if blank else "used"
-            for index, blank in enumerate(self.unlabelled.tolist())
-        ]
+    def kept(self) -> np.ndarray:
+        """The places of all molecules but the dropped ones."""
+        return np.setdiff1d(np.arange(len(self)), np.array(list(self.drops), dtype=int))
 
     @cached_property
     def used(self) -> np.ndarray:
-        """The places of the molecules that fits use."""
-        return np.flatnonzero([status == "used" for status in self.status])
+        """The places of the kept molecules that have every target. All fits share them, and so their folds."""
+        return self.kept[~self.unlabelled[self.kept]]
 
     @cached_property
-    def notes(self) -> list[tuple[str, str, str]]:
-        """The id, place and cause of each dropped molecule and unmatched row."""
-        dropped = [(self.molecules[index].id, *fault) for index, fault in self.drops.items()]
-        return dropped + [(name, place, cause) for place, name, cause in self.inputs["unmatched"]]
+    def status(self) -> list[str]:
+        """For each molecule: `used`, `unlabelled`, or the cause of its drop."""
+        status = [UNLABELLED if blank else USED for blank in self.unlabelled.tolist()]
+        for place, note in self.drops.items():
+            status[place] = note.cause
+        return status
+
+    @property
+    def notes(self) -> list[Note]:
+        """The dropped molecules, then the table rows that match none."""
+        return [*self.drops.values(), *self.inputs.unmatched]
+
+    def check_usable(self) -> None:
+        """Refuse a set in which no molecule is left."""
+        if not len(self.used):
+            raise Refusal(f"no molecule is left to use. {self.summary(10)}")
 
     def summary(self, most: int | None = None) -> str:
-        """The counts, and the first `most` drops by name."""
+        """The counts, and the first `most` of the `notes`."""
+        unlabelled = len(self.kept) - len(self.used)
         lines = [
-            f"{len(self.molecules)} molecules: {len(self.used)} used, {self.status.count('unlabelled')} unlabelled, "
-            f"{len(self.drops)} dropped; {len(self.inputs['unmatched'])} table rows match no molecule"
+            f"{len(self)} molecules: {len(self.used)} used, {unlabelled} unlabelled, {len(self.drops)} dropped; "
+            f"{len(self.inputs.unmatched)} table rows match no molecule"
         ]
-        lines += [f"  {name}: {cause}" + (f" ({place})" if place else "") for name, place, cause in self.notes[:most]]
-        if most is not None and len(self.notes) > most:
-            lines.append(f"  and {len(self.notes) - most} more, in tables/dropped.csv")
+        notes = self.notes
+        for note in notes[:most]:
+            origin = f" ({note.place})" if note.place else ""
+            lines.append(f"  {note.id}: {note.cause}{origin}")
+        if most is not None and len(notes) > most:
+            lines.append(f"  and {len(notes) - most} more")
         return "\n".join(lines)
+
+    def _is_available(self, level: Level) -> bool:
+        return not level.compute or self._calculate is not None
+
+    def _structures_after(self, relaxation: Calculation | None) -> Sequence[Structure]:
+        if not (relaxation and self._calculate):
+            return self.molecules
+        if relaxation not in self._structures:
+            self._structures[relaxation] = relaxed(self._calculate, relaxation, self.molecules)
+        return self._structures[relaxation]
+
+    def _changed_by(self, relaxation: Calculation | None) -> dict[int, str]:
+        """The molecules that a relaxation turns into other structures, each with the cause."""
+        if not (relaxation and self._audit):
+            return {}
+        if relaxation not in self._changes:
+            causes = self._audit(relaxation, self.molecules, self._structures_after(relaxation))
+            self._changes[relaxation] = {place: cause for place, cause in enumerate(causes) if cause}
+        return self._changes[relaxation]
+
+    def _free_atoms(self, calculation: Calculation) -> np.ndarray:
+        """The calculation's values for ground-state atoms, by atomic number."""
+        energies = np.full(len(chemical_symbols), np.nan)
+        if self._calculate:
+            outcomes = self._calculate(calculation, free_atoms(self.elements.tolist()))
+            energies[self.elements] = [outcome.value for outcome in outcomes]
+        return energies
+
+    def _failures(self) -> Iterator[tuple[int, str]]:
+        """The place and cause of each relaxation or single point that gave no usable result."""
+        for place, structure in enumerate(self._structures_after(self._protocol.relaxation)):
+            if isinstance(structure, str):
+                yield place, structure
+        for relaxation in self.requirements.relaxations:
+            yield from self._changed_by(relaxation).items()
+        for calculation, name in self.requirements.calculations.items():
+            for place, outcome in enumerate(self.outcomes(calculation)):
+                if outcome.failure:
+                    yield place, f"{name} failed: {outcome.failure}"
+
+    def _missing_baselines(self) -> Iterator[tuple[int, str]]:
+        """The place and cause of each baseline that a molecule lacks. One unlike its target in scale is refused."""
+        one_for_all_models = {(recipe.target, recipe.baselines): recipe for recipe in self.requirements.recipes}
+        for recipe in one_for_all_models.values():
+            for name, level in recipe.baseline_levels.items():
+                baseline = self.level(name, level, recipe.kind)
+                if self._is_available(level):
+                    cause = f"no free atom for `{name}`" if level.compute else f"no value for the baseline `{name}`"
+                    for place in np.flatnonzero(~baseline.mask & ~self.unlabelled).tolist():
+                        yield place, cause
+                if level.native_kind() == "total" and not level.compute:
+                    for place in np.flatnonzero((self.inputs.given[name] == 0) & self._have_electrons).tolist():
+                        yield place, f"the baseline `{name}` is exactly zero, as a failed job leaves it"
+                if recipe.kind in ("formation", "intensive") and level.native_kind() == recipe.kind:
+                    check_scale(self.labels(recipe), baseline.values, (recipe.target, name))
+
+    @cached_property
+    def _have_electrons(self) -> np.ndarray:
+        flat = self.inputs.flat
+        charges = self.inputs.packed.states[:, 0]
+        return flat.totals(flat.numbers) > charges

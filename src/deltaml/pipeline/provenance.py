@@ -7,7 +7,6 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, requires, version
 from typing import Any
 
-from deltaml.levels.calculators import relaxation
 from deltaml.storage.cache import code_version
 from deltaml.study.schema import Study
 
@@ -17,13 +16,11 @@ def provenance(study: Study, files: Mapping[str, str]) -> dict[str, Any]:
 
     It holds no time or host, so it can be part of a job's key: the job runs again just when something here changes.
     """
-    steps = [relaxation(study.geometry, study.timeout)]
-    steps += [step for calculation in study.calculations for step in (calculation.relaxation, calculation)]
     levels = {name: level.model_dump(mode="json", exclude_none=True) for name, level in study.columns.items()}
     return {
         "study": study.model_dump(mode="json") | {"levels": levels},
         "inputs": {name: {"sha256": checksum} for name, checksum in files.items()},
-        "calculators": {step.name: step.settings for step in steps if step},
+        "calculators": {step.name: step.fingerprint for step in study.requirements.steps},
         "packages": {"python": platform.python_version(), **_packages()},
         "source": code_version(),
     }

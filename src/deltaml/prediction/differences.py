@@ -4,21 +4,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from deltaml.fits.observations import Observations
+from deltaml.levels.calculation import AS_GIVEN
 from deltaml.levels.relaxation import Relaxed, merged, refusal
-from deltaml.prediction.predictor import OK, Case, Predictor
+from deltaml.prediction.case import OK, Case
+from deltaml.prediction.predictor import Predictor
 
 Terms = Mapping[Case, float]
 """The coefficient of each predicted molecule."""
 
-_MOST_MEMBERS = 200  # of one covariance matrix
-
-
-def collapsed(cases: Sequence[Case], geometry: str) -> dict[Case, str]:
-    """The cases that relaxation moved onto another of them, each with the status that says so."""
-    ready = [case for case in cases if case.status == OK and geometry != "as_given"]
-    causes = merged([Relaxed(case.molecule, case.structure) for case in ready])
-    return {ready[index]: refusal(geometry, cause) for index, cause in causes.items()}
+_MOST_MEMBERS = 200  # of one batch
+_MOST_SUMS = 2000
 
 
 class Difference(NamedTuple):
@@ -32,30 +30,53 @@ class Difference(NamedTuple):
     baseline: float = np.nan
 
 
+def collapsed(cases: Sequence[Case], geometry: str) -> dict[Case, str]:
+    """The cases that relaxation moved onto another of them, each with the status that says so."""
+    if geometry == AS_GIVEN:
+        return {}
+    ready = [case for case in cases if case.status == OK]
+    causes = merged([Relaxed(case.molecule, case.structure) for case in ready])
+    return {ready[place]: refusal(geometry, cause) for place, cause in causes.items()}
+
+
 def differences(predictor: Predictor, sums: Iterable[Terms | str]) -> Iterator[Difference]:
-    """Σ cᵢ predictionᵢ with deviation √(cᵀ C c) for each sum. Text stands for one that has no value, and says why."""
+    """Each sum as one query of the model. Text stands for a sum that has no value, and says why."""
     batch: list[Terms | str] = []
-    places: dict[Case, int] = {}
+    members: dict[Case, int] = {}
     for terms in sums:
         batch.append(terms)
-        for case in () if isinstance(terms, str) else filter(terms.get, terms):
-            places.setdefault(case, len(places))
-        if len(places) >= _MOST_MEMBERS:
-            yield from _of_batch(predictor, batch, places)
-            batch, places = [], {}
-    yield from _of_batch(predictor, batch, places)
+        if not isinstance(terms, str):
+            for case in terms:
+                members.setdefault(case, len(members))
+        if len(members) >= _MOST_MEMBERS or len(batch) >= _MOST_SUMS:
+            yield from _of_batch(predictor, batch, members)
+            batch = []
+            members = {}
+    yield from _of_batch(predictor, batch, members)
 
 
-def _of_batch(predictor: Predictor, batch: list[Terms | str], places: dict[Case, int]) -> Iterator[Difference]:
-    everyone = np.arange(len(places))
-    covariance = predictor.trained.covariance(predictor.assess(list(places)), everyone) if places else np.empty((0, 0))
+def _of_batch(predictor: Predictor, batch: list[Terms | str], members: dict[Case, int]) -> Iterator[Difference]:
+    sums = [terms for terms in batch if not isinstance(terms, str)]
+    deviations = iter(_deviations(predictor, sums, members) if sums else ())
     for terms in batch:
         if isinstance(terms, str):
             yield Difference(terms)
             continue
-        chosen, coefficients = [places[case] for case in terms if terms[case]], np.array(list(terms.values()))
-        value, reference, baseline = (coefficients @ [(case.value, case.label, case.start) for case in terms]).tolist()
-        counted = coefficients[coefficients != 0]
-        variance = counted @ covariance[np.ix_(chosen, chosen)] @ counted
-        inside = all(case.in_domain for case in terms)
-        yield Difference(OK, value, float(np.sqrt(max(variance, 0))), inside, reference, baseline)
+        yield Difference(
+            OK,
+            value=sum(coefficient * case.value for case, coefficient in terms.items()),
+            deviation=next(deviations),
+            in_domain=all(case.in_domain for case in terms),
+            reference=sum(coefficient * case.label for case, coefficient in terms.items()),
+            baseline=sum(coefficient * case.first_baseline for case, coefficient in terms.items()),
+        )
+
+
+def _deviations(predictor: Predictor, sums: list[Terms], members: dict[Case, int]) -> list[float]:
+    coefficients = [coefficient for terms in sums for coefficient in terms.values()]
+    columns = [members[case] for terms in sums for case in terms]
+    row_offsets = np.cumsum([0, *map(len, sums)])
+    operator = csr_array((coefficients, columns, row_offsets), (len(sums), len(members)), dtype=float)
+    encoded = predictor.encode(list(members))
+    prediction = encoded.posterior.predict(Observations.of(encoded.sites, operator=operator))
+    return np.sqrt(prediction.variances).tolist()

@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from ase import Atoms
@@ -15,23 +16,31 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from deltaml.errors import Refusal
-from deltaml.levels.calculators import METHODS
+from deltaml.levels.calculators.registry import is_method
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
-from deltaml.pipeline.inputs import read_inputs
-from deltaml.pipeline.pipeline import usable
+from deltaml.pipeline.joining import Joiner
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.prediction import file
 from deltaml.prediction.atoms import as_molecules
-from deltaml.prediction.predictor import OK, Predictor
-from deltaml.prediction.trained import stretch
-from deltaml.prediction.training import enrolled, train_all
-from deltaml.study.schema import Study
+from deltaml.prediction.case import OK
+from deltaml.prediction.predictor import Predictor
+from deltaml.prediction.trained import conformal_quantile
+from deltaml.prediction.training import train
+from deltaml.storage.housekeeping import using
+from deltaml.study.recipe import Recipe
 from deltaml.units import ENERGY
 
 _TARGET = "target"
-# The parameter behind each key of the study that the estimator makes
-_PARAMETERS = {"levels": "baseline", "baselines": "baseline", "models": "model"}
+_TABLE_KEYS = {"table", "id_column", "sheet"}
 Structures = Iterable[Atoms | Molecule]
+
+
+class _Predicted(NamedTuple):
+    """In y's unit."""
+
+    values: np.ndarray
+    deviations: np.ndarray
 
 
 class DeltaRegressor(RegressorMixin, BaseEstimator):
@@ -69,36 +78,41 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
 
         One whose calculation fails, or whose charge is in doubt, is left out with a warning.
         """
-        items = as_molecules(X)
-        labels = _one_each(y, "y", len(items))
         molecules = []
-        for item, label in zip(items, labels.tolist(), strict=True):
+        for item in as_molecules(X):
             if isinstance(item, Unreadable):
                 raise Refusal(item.reason)
-            item.info[_TARGET] = repr(label)
             molecules.append(item)
-        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            study = self._study(Path(self.cache or folder))
-            user = f"DeltaRegressor {self.model} from {study.pairs[0].label}"
-            with enrolled(study, Path(), user, read_inputs(study, molecules)) as pipeline:
-                usable(pipeline.levels)
-                if pipeline.levels.drops:
-                    warnings.warn(pipeline.levels.summary(10).removesuffix(", in tables/dropped.csv"), stacklevel=2)
-                self.trained_ = train_all(pipeline)
+        labels = _one_each(y, "y", len(molecules))
+        recipe = self._recipe()
+        requirements = recipe.training_requirements()
+        inputs = Joiner(molecules).inputs(requirements, states={}, arrays={_TARGET: labels})
+        if not isinstance(self.cache, str | PathLike | None):
+            raise Refusal(f"cache: give None or a folder, not {self.cache!r}")
+        user = f"DeltaRegressor {recipe.model} from {recipe.baseline_label}"
+        with (
+            TemporaryDirectory(ignore_cleanup_errors=True) as temporary,
+            using(Path(self.cache or temporary), Path(), user) as cache,
+        ):
+            pipeline = Pipeline(inputs, requirements, cache)
+            pipeline.dataset.check_usable()
+            if pipeline.dataset.drops:
+                warnings.warn(pipeline.dataset.summary(10), stacklevel=2)
+            self.trained_ = train(pipeline, recipe, name="estimator")
         return self
 
     def predict(self, X: Structures) -> np.ndarray:
         """Of shape (n,), with NaN and a warning for a molecule that gets no number."""
-        return self._predicted(X)[0]
+        return self._predicted(X).values
 
     def predict_interval(self, X: Structures, confidence: float = 0.9) -> np.ndarray:
         """Lower and upper bounds, of shape (n, 2)."""
         check_is_fitted(self)
         if not 0 < confidence < 1:
             raise Refusal(f"confidence must lie between 0 and 1, such as 0.9, not {confidence}")
-        half = stretch(self.trained_.scores, confidence)
-        values, deviations = self._predicted(X)
-        return values[:, None] + np.outer(deviations, (-half, half))
+        quantile = conformal_quantile(self.trained_.scores, confidence)
+        predicted = self._predicted(X)
+        return predicted.values[:, None] + np.outer(predicted.deviations, (-quantile, quantile))
 
     def score(self, X: Structures, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² over the molecules that have a label and get a number."""
@@ -112,7 +126,7 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def validated_mae_(self) -> float:
-        return float(np.abs(self.trained_.misses).mean() / ENERGY[self.trained_.study.unit])
+        return float(np.abs(self.trained_.residuals).mean() / ENERGY[self.trained_.recipe.unit])
 
     def save(self, path: str | Path) -> None:
         """Write the file that `deltaml predict` reads."""
@@ -123,17 +137,18 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
     def load(cls, path: str | Path) -> Self:
         """A fitted estimator from a file of `save` or of `deltaml train`."""
         trained = file.load(Path(path))
-        study, pair = trained.study, trained.study.pairs[0]
+        recipe = trained.recipe
         estimator = cls(
-            tuple(pair.members),
-            model=study.models[0],
-            features=study.features,
-            geometry=study.geometry,
-            kind="gap" if study.declared[pair.target].property == "gap" else pair.kind,
-            unit=study.unit,
+            recipe.baselines,
+            model=recipe.model,
+            features=recipe.features,
+            geometry=recipe.geometry,
+            kind="gap" if recipe.target_level.property == "gap" else recipe.kind,
+            unit=recipe.unit,
         )
-        tabled = {"table", "id_column", "sheet"}
-        levels = {name: study.levels[name].model_dump(exclude_unset=True, exclude=tabled) for name in pair.members}
+        levels = {
+            name: recipe.levels[name].model_dump(exclude_unset=True, exclude=_TABLE_KEYS) for name in recipe.baselines
+        }
         if levels != estimator._baselines():
             estimator.baseline = levels
         estimator.trained_ = trained
@@ -149,41 +164,41 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
         if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
             raise Refusal(f"baseline: give None, a name, a list of names or a mapping, not {self.baseline!r}")
         names = [name for name in names if name.lower() != "none"]
-        return {name: {"compute": name} if name.lower() in METHODS else self._stored(name) for name in names}
+        return {name: {"compute": name} if is_method(name.lower()) else self._stored(name) for name in names}
 
-    def _study(self, cache: Path) -> Study:
-        levels = self._baselines()
+    def _recipe(self) -> Recipe:
+        baselines = self._baselines()
         keys = {
-            "name": "estimator",
-            "molecules": {"path": "."},
-            "levels": levels | {_TARGET: self._stored(_TARGET)},
-            "targets": [_TARGET],
-            "baselines": [list(levels)],
-            "models": [self.model],
+            "levels": baselines | {_TARGET: self._stored(_TARGET)},
+            "target": _TARGET,
+            "baselines": list(baselines),
+            "model": self.model,
             "features": self.features,
             "geometry": self.geometry,
             "unit": self.unit,
-            "cache": cache,
         }
         try:
-            study = Study.model_validate(keys, context={"folder": Path(), "levels": [*levels, _TARGET]})
+            recipe = Recipe.model_validate(keys, context={"folder": Path()})
         except ValidationError as error:
             raise Refusal(_parameter_problems(error)) from None
-        if not study.pairs:
-            raise Refusal(f'{list(levels)} cannot be a baseline for {self.kind} values. For a gap, set kind="gap"')
-        return study
+        if not recipe.comparable:
+            raise Refusal(f'{list(baselines)} cannot be a baseline for {self.kind} values. For a gap, set kind="gap"')
+        return recipe
 
-    def _predicted(self, X: Structures) -> np.ndarray:
-        """Values and deviations, of shape (2, n)."""
+    def _predicted(self, X: Structures) -> _Predicted:
         check_is_fitted(self)
-        found, failures = [], []
+        values = []
+        deviations = []
+        failures = []
         with Predictor(self.trained_) as predictor:
             for cases in predictor.batches(as_molecules(X)):
-                found += [(case.value, case.deviation) for case in cases]
+                values += [case.value for case in cases]
+                deviations += [case.deviation for case in cases]
                 failures += [f"`{case.id}`: {case.status}" for case in cases if case.status != OK]
         if failures:
             warnings.warn(f"{len(failures)} molecules get no number. {'; '.join(failures[:3])}", stacklevel=3)
-        return np.reshape(found, (-1, 2)).T / ENERGY[self.trained_.study.unit]
+        unit = ENERGY[self.trained_.recipe.unit]
+        return _Predicted(np.array(values) / unit, np.array(deviations) / unit)
 
 
 def _one_each(values: ArrayLike, name: str, count: int) -> np.ndarray:
@@ -199,13 +214,13 @@ def _one_each(values: ArrayLike, name: str, count: int) -> np.ndarray:
 
 
 def _parameter_problems(error: ValidationError) -> str:
-    """The study's problems, each under the name of the parameter that caused it."""
+    """The recipe's problems, each under the name of the parameter that caused it."""
     problems = []
     for problem in error.errors():
         steps = [step for step in problem["loc"] if isinstance(step, str) and "[" not in step]
         if steps[:2] == ["levels", _TARGET]:
             steps = steps[2:]
-        if steps:
-            steps[0] = _PARAMETERS.get(steps[0], steps[0])
+        elif steps[:1] == ["levels"]:
+            steps[0] = "baseline"
         problems.append(f"{'.'.join(steps) or 'parameters'}: {problem['msg'].removeprefix('Value error, ')}")
     return "\n".join(dict.fromkeys(problems))

@@ -8,7 +8,7 @@ from pathlib import Path
 from deltaml.errors import Refusal
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Ids, Unit, Unreadable, stream_frames
-from deltaml.prediction.smiles import build, holds_smiles, read_smiles
+from deltaml.prediction.smiles import Smiles, build, holds_smiles, read_smiles
 
 
 @dataclass
@@ -34,25 +34,23 @@ class Queries:
         """Every id, with whether it names just one structure. This takes a pass of its own."""
         seen: dict[str, int | None] = {}
         for item in self.entries():
-            if isinstance(item, Molecule):
-                name, content = item.id, hash(item.numbers.tobytes() + item.positions.tobytes())
-            else:
-                name, content = (item.id, 0) if isinstance(item, Unreadable) else (item[0], hash(item[1]))
-            seen[name] = content if seen.get(name, content) == content else None
+            content = _content_hash(item)
+            seen[item.id] = content if seen.get(item.id, content) == content else None
         return {name: content is not None for name, content in seen.items()}
 
     def stream(
         self, objection: Callable[[Molecule], str], only: Container[str] | None = None
     ) -> Iterator[Molecule | Unreadable]:
         """All items, or `only` those with some ids. If there is not one sound entry, the input is refused."""
-        sound, first_fault = False, ""
+        sound = False
+        first_fault = ""
         for item in self.entries():
             if isinstance(item, Unreadable):
                 first_fault = first_fault or item.reason
             else:
                 sound = True
-            if only is None or (item[0] if isinstance(item, tuple) else item.id) in only:
-                yield build(*item, objection) if isinstance(item, tuple) else item
+            if only is None or item.id in only:
+                yield build(item, objection) if isinstance(item, Smiles) else item
         if not sound:
             raise Refusal(first_fault or f"{self.path}: no molecules")
 
@@ -61,6 +59,12 @@ class Queries:
         """The state of molecules that declare none."""
         return {"charge": self.charge, "multiplicity": self.multiplicity}
 
-    def entries(self) -> Iterator[Molecule | Unreadable | tuple[str, str, str]]:
-        """The frames as read, or the id, text and place of each SMILES."""
+    def entries(self) -> Iterator[Molecule | Unreadable | Smiles]:
+        """The frames as read, or the SMILES."""
         return read_smiles(self.path) if self.smiles else stream_frames(self.path, unit=self.unit, ids=self.ids)
+
+
+def _content_hash(item: Molecule | Unreadable | Smiles) -> int:
+    if isinstance(item, Molecule):
+        return hash(item.numbers.tobytes() + item.positions.tobytes())
+    return hash(item.text) if isinstance(item, Smiles) else 0

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from deltaml.errors import Refusal
 from deltaml.molecules.graphs import graph_labels
 from deltaml.molecules.packing import flatten
+from deltaml.prediction.case import OK, Case
 from deltaml.prediction.differences import Terms
-from deltaml.prediction.predictor import OK, Case
 
 BUILT_IN = ("graph", "formula")
 

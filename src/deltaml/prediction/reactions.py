@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ase.data import chemical_symbols
 
 from deltaml.errors import Refusal
+from deltaml.prediction.case import OK, Case
 from deltaml.prediction.differences import Terms, collapsed
-from deltaml.prediction.predictor import OK, Case
 from deltaml.prediction.table import text_column
 
 _ARROWS = (r"\s(?:<?-+>|<?=+>?|[→⟶⇌])\s", r"<?->|<?=>|[→⟶⇌]")  # spaced ones first, since an id may hold = or end in -

@@ -1,24 +1,26 @@
 """The error of predictions from SMILES, which is not that of given structures: the conformer is ours."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from deltaml.cli.output import progress
 from deltaml.errors import Refusal
-from deltaml.prediction.predictor import OK, Predictor
-from deltaml.prediction.smiles import build, perceive, rdkit
+from deltaml.fits.observations import Observations
+from deltaml.molecules.molecule import Molecule
+from deltaml.prediction.case import OK, Case
+from deltaml.prediction.predictor import Predictor
+from deltaml.prediction.smiles import Smiles, build, perceive, rdkit
 from deltaml.prediction.trained import Trained
-from deltaml.prediction.training import errors
-from deltaml.study.schema import Study
+from deltaml.prediction.training import MOST_EXACT_VARIANCES, error_summary
+from deltaml.runtime.progress import progress
+from deltaml.study.recipe import Recipe
 
 _MOST_MEASURED = 200
 
 
-def check_route(study: Study) -> None:
+def check_route(recipe: Recipe) -> None:
     """Refuse SMILES without RDKit, or with a baseline that belongs to a structure that we do not have."""
-    for name, level in study.pairs[0].members.items():
+    for name, level in recipe.baseline_levels.items():
         if not level.compute:
             raise Refusal(f"the baseline `{name}` is not computed here, so this model needs structures, not SMILES")
     rdkit()
@@ -29,21 +31,29 @@ def measure_route(trained: Trained) -> dict[str, Any]:
 
     Gives the errors in kcal/mol, the number `tried`, and the `scores` that set this route's intervals.
     """
-    sample = trained.molecules[:_MOST_MEASURED]  # in order of rank
-    shown: Iterable = progress(sample, "SMILES route")
-    built = [build(twin.id, perceive(twin), "", trained.objection) for twin in shown]
+    if not trained.posterior.is_exact:
+        raise Refusal(
+            f"the error from SMILES is measured only for exact models of up to {MOST_EXACT_VARIANCES:,} labels"
+        )
+    originals = trained.molecules[:_MOST_MEASURED]  # in order of rank
+    built = [
+        build(Smiles(original.id, perceive(original), ""), trained.objection)
+        for original in progress(originals, "SMILES route")
+    ]
     with Predictor(trained, built=True) as predictor:
         cases = predictor.prepared(built)
-        twins = np.array(
-            [place for place, case in enumerate(cases) if _is_twin(case.status, built[place], sample[place])]
-        )
-        if not len(twins):
+        rebuilt = [place for place, case in enumerate(cases) if _is_rebuilt(case, originals[place])]
+        if not rebuilt:
             raise Refusal("no training molecule could be rebuilt from its SMILES, so that route has no measured error")
-        values, deviations = trained.without_own_group(predictor.assess([cases[twin] for twin in twins]), twins)
-    misses = trained.task.labels[twins] - values
-    return errors(misses) | {"tried": len(sample), "scores": (np.abs(misses) / deviations).tolist()}
+        encoded = predictor.encode([cases[place] for place in rebuilt])
+    labels = trained.posterior.training.take(np.array(rebuilt))
+    prediction = encoded.posterior.leave_group_out(Observations.of(encoded.sites, groups=labels.groups))
+    residuals = labels.values - prediction.means
+    scores = np.abs(residuals) / np.sqrt(prediction.variances)
+    return error_summary(residuals) | {"tried": len(originals), "scores": scores.tolist()}
 
 
-def _is_twin(status: str, built: Any, original: Any) -> bool:
+def _is_rebuilt(case: Case, original: Molecule) -> bool:
     """Perception can lose a spin state or add hydrogens, and the label is then not this molecule's."""
-    return status == OK and all(getattr(built, key) == getattr(original, key) for key in ("formula", "multiplicity"))
+    built = case.molecule
+    return case.status == OK and built.formula == original.formula and built.multiplicity == original.multiplicity

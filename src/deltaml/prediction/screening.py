@@ -1,83 +1,117 @@
 """Screening: train on some molecules, predict all the others, and list them from the lowest value up."""
 
 import numpy as np
+import pandas as pd
 
 from deltaml.errors import Refusal
-from deltaml.pipeline.dataset import Levels
+from deltaml.fits.observations import Observations
+from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.pipeline import Pipeline
-from deltaml.prediction.trained import Trained, stretch, train
-from deltaml.tables.results import Table
+from deltaml.prediction.case import OK
+from deltaml.prediction.trained import Assessed, Trained, conformal_quantile
+from deltaml.prediction.training import train
+from deltaml.study.recipe import Recipe
+from deltaml.tables.files import Tables
 from deltaml.units import ENERGY
 
 _BATCH = 1000
+_CONFIDENCE = 0.9
 _TOPS = (10, 100)
 
 
-def screening_tables(pipeline: Pipeline, size: int | None) -> dict[str, Table]:
-    """With the study's last target, baseline and model, trained on the first `size` labelled molecules, or on all."""
-    levels, study = pipeline.levels, pipeline.study
-    pair, unit = study.pairs[-1], ENERGY[study.unit]
-    if size and size > len(levels.used):
-        raise Refusal(f"screen.train: {size} labels are asked for, but only {len(levels.used)} molecules can be used")
-    trained = train(pipeline, pair, study.models[-1], size)
-    rows, reference = pipeline.rows(pair, np.arange(len(levels.molecules)))
-    baselines, lacking = rows.baselines, np.isnan(rows.baselines).any(axis=1).tolist()
-    known = {molecule.id for molecule in trained.molecules}
-    rest = [i for i, molecule in enumerate(levels.molecules) if molecule.id not in known and i not in levels.drops]
-    refused = {i: trained.objection(levels.molecules[i]) or "no value for a baseline" * lacking[i] for i in rest}
-    for index, cause in _unsound_baselines(trained, levels, [i for i in rest if not refused[i]], baselines).items():
-        refused[index] = cause
-    places = np.array([index for index in rest if not refused[index]], dtype=int)
-    values, deviations, in_domain = np.zeros((3, len(places)))
-    for start in range(0, len(places), _BATCH):
-        span = slice(start, start + _BATCH)
-        some = rows.take(places[span])._replace(places=np.arange(len(places[span])))
-        found = trained.assess_described(pipeline.descriptors(*study.explored, places[span]), some)
-        values[span], deviations[span], in_domain[span] = found.values, found.deviations, found.in_domain
-    reach = stretch(trained.scores, 0.9) * deviations
-    numbers = (np.column_stack([values, values - reach, values + reach, reference[places]]) / unit).tolist()
-    ids = levels.inputs["ids"]
+def screening_tables(pipeline: Pipeline, recipe: Recipe, size: int | None) -> Tables:
+    """With a model that is trained on the first `size` labelled molecules, or on all."""
+    dataset = pipeline.dataset
+    if size and size > len(dataset.used):
+        raise Refusal(f"screen.train: {size} labels are asked for, but only {len(dataset.used)} molecules can be used")
+    trained = train(pipeline, recipe, size=size)
+    trained_ids = {molecule.id for molecule in trained.molecules}
+    candidates = [place for place in dataset.kept.tolist() if dataset.inputs.ids[place] not in trained_ids]
+    labels = pipeline.labels(recipe)
+    refused = _refused(trained, dataset, candidates, labels.sites.baselines)
+    screened = labels.take(np.array([place for place in candidates if place not in refused], dtype=int))
+
+    assessed = _assessed(trained, pipeline, screened)
+    half_widths = conformal_quantile(trained.scores, _CONFIDENCE) * assessed.deviations
+    unit = ENERGY[recipe.unit]
+    predictions = pd.DataFrame(
+        {
+            "id": [dataset.inputs.ids[place] for place in screened.sites.places],
+            "predicted": assessed.values / unit,
+            "lower": (assessed.values - half_widths) / unit,
+            "upper": (assessed.values + half_widths) / unit,
+            "reference": screened.values / unit,
+            "in_domain": pd.array(assessed.in_domain, "boolean"),
+            "status": OK,
+        }
+    ).sort_values("predicted", kind="stable", ignore_index=True)
+    predictions.insert(0, "rank", pd.array(predictions.index + 1, "Int64"))
+    refusals = pd.DataFrame({"id": [dataset.inputs.ids[place] for place in refused], "status": list(refused.values())})
     return {
-        "screening": [
-            ("rank", "id", "predicted", "lower", "upper", "reference", "in_domain", "status"),
-            *(
-                (rank, ids[places[row]], *numbers[row], bool(in_domain[row]), "ok")
-                for rank, row in enumerate(np.argsort(values, kind="stable"), 1)
-            ),
-            *(("", ids[index], *[""] * 5, cause) for index, cause in refused.items() if cause),
-        ],
-        "screening_recall": _recall(reference[places], values, baselines[places], reach),
+        "screening": pd.concat([predictions, refusals], ignore_index=True) if refused else predictions,
+        "screening_recall": _recall(screened, assessed.values, half_widths),
     }
 
 
-def _unsound_baselines(trained: Trained, levels: Levels, places: list[int], baselines: np.ndarray) -> dict[int, str]:
+def _assessed(trained: Trained, pipeline: Pipeline, screened: Observations) -> Assessed:
+    described = pipeline.described(trained.recipe.description)
+    assessed = Assessed(np.zeros(len(screened)), np.zeros(len(screened)), np.zeros(len(screened), bool))
+    for start in range(0, len(screened), _BATCH):
+        batch = slice(start, start + _BATCH)
+        sites = screened.sites.take(batch)
+        found = trained.assess(trained.encode_described(described.descriptors(sites.places), sites))
+        for whole, part in zip(assessed, found, strict=True):
+            whole[batch] = part
+    return assessed
+
+
+def _refused(trained: Trained, dataset: Dataset, places: list[int], baselines: np.ndarray) -> dict[int, str]:
+    """The molecules among `places` that can get no number, in order, each with the cause."""
+    lacks_baseline = np.isnan(baselines).any(axis=1)
+    causes = {}
+    for place in places:
+        if objection := trained.objection(dataset.molecules[place]):
+            causes[place] = objection
+        elif lacks_baseline[place]:
+            causes[place] = "no value for a baseline"
+    causes |= _unsound_baselines(trained, dataset, [place for place in places if place not in causes], baselines)
+    return dict(sorted(causes.items()))
+
+
+def _unsound_baselines(trained: Trained, dataset: Dataset, places: list[int], baselines: np.ndarray) -> dict[int, str]:
     """The molecules among `places` whose supplied baselines are unlike the training set's, each with the cause."""
     causes: dict[int, str] = {}
-    for column, (name, level) in enumerate(trained.study.pairs[0].members.items()):
+    for column, (name, level) in enumerate(trained.recipe.baseline_levels.items()):
         if level.compute:
             continue
-        read = levels.inputs["values"][levels.inputs["levels"].index(name)] / ENERGY[level.unit]
+        as_read = dataset.inputs.given[name] / ENERGY[level.unit]
         for start in range(0, len(places), _BATCH):
-            some = places[start : start + _BATCH]
-            molecules = [levels.molecules[place] for place in some]
-            verdict = trained.vetters[name].judge(molecules, baselines[some, column], read[some], level.unit)
-            causes |= {
-                place: f"the baseline `{name}` {cause}"
-                for place, cause in zip(some, verdict.objections, strict=True)
-                if cause
-            }
+            batch = places[start : start + _BATCH]
+            molecules = [dataset.molecules[place] for place in batch]
+            verdict = trained.vetters[name].judge(molecules, baselines[batch, column], as_read[batch], level.unit)
+            for place, objection in zip(batch, verdict.objections, strict=True):
+                if objection:
+                    causes[place] = f"the baseline `{name}` {objection}"
     return causes
 
 
-def _recall(reference: np.ndarray, values: np.ndarray, baselines: np.ndarray, reach: np.ndarray) -> Table:
+def _recall(screened: Observations, predicted: np.ndarray, half_widths: np.ndarray) -> pd.DataFrame:
     """Of the labelled ones among the screened molecules: how many of the true lowest k are among the k listed first."""
-    known = np.isfinite(reference)
-    guesses = [values[known], *baselines[known].T[:1]]
-    table: Table = [("top", "found", "found_by_baseline", "covered", "count")]
-    for top in _TOPS:
-        if top < known.sum():
-            truth = np.argsort(reference[known])[:top]
-            found = [int(np.isin(np.argsort(guess)[:top], truth).sum()) for guess in guesses]
-            covered = int(np.sum(np.abs(values - reference)[known][truth] <= reach[known][truth]))
-            table.append((top, *[*found, ""][:2], covered, int(known.sum())))
-    return table
+    labelled = np.isfinite(screened.values)
+    reference = screened.values[labelled]
+    covered = np.abs(predicted[labelled] - reference) <= half_widths[labelled]
+    has_baseline = screened.sites.baselines.shape[1] > 0
+
+    def found(top: int, guesses: np.ndarray) -> int:
+        return int(np.isin(np.argsort(guesses[labelled])[:top], np.argsort(reference)[:top]).sum())
+
+    tops = [top for top in _TOPS if top < len(reference)]
+    return pd.DataFrame(
+        {
+            "top": tops,
+            "found": [found(top, predicted) for top in tops],
+            "found_by_baseline": [found(top, screened.first_baseline) if has_baseline else None for top in tops],
+            "covered": [int(covered[np.argsort(reference)[:top]].sum()) for top in tops],
+            "count": len(reference),
+        }
+    )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,30 +26,40 @@ _SEED = 1
 _SECONDS = 60
 
 
+class Smiles(NamedTuple):
+    """One entry of a list or table. `origin` is its place, for messages."""
+
+    id: str
+    text: str
+    origin: str
+
+
 def holds_smiles(path: Path) -> bool:
     """Whether the file's name is that of a list or table of SMILES."""
     return split_name(path.name)[1] in (*LISTS, *TABLES) and not path.is_dir()
 
 
-def read_smiles(path: Path) -> Iterator[tuple[str, str, str] | Unreadable]:
-    """The id, SMILES and place of each entry. One without a name is called by its SMILES."""
+def read_smiles(path: Path) -> Iterator[Smiles | Unreadable]:
+    """Each entry. One without a name is called by its SMILES."""
     if split_name(path.name)[1] in TABLES:
         table = text_column(path, "smiles")
         for row in table.rows:
             if row.fault:
                 yield Unreadable(row.id, f"{table.place(row)}: {row.fault}")
             else:
-                yield row.id or row.cells[0], row.cells[0], table.place(row)
+                yield Smiles(row.id or row.cells[0], row.cells[0], table.place(row))
         return
     for source in contents(path):
         for line, text in enumerate(source.lines(), 1):
             words = text.split(None, 1)
             if words and not words[0].startswith("#") and fold(words[0]) != "smiles":
-                yield words[-1].strip().split("\t")[0], words[0], f"{source.name}, line {line}"
+                name = words[-1].strip().partition("\t")[0]
+                yield Smiles(name, words[0], f"{source.name}, line {line}")
 
 
-def build(name: str, smiles: str, place: str, objection: Callable[[Molecule], str]) -> Molecule | Unreadable:
+def build(entry: Smiles, objection: Callable[[Molecule], str]) -> Molecule | Unreadable:
     """The lowest of a few seeded conformers, by force field. None is made for a molecule with an `objection`."""
+    name, smiles, place = entry
     chem = rdkit()
     parsed = chem.MolFromSmiles(smiles) if smiles.isascii() and len(smiles.split()) == 1 else None
     if parsed is None or not all(atom.GetAtomicNum() for atom in parsed.GetAtoms()):

@@ -12,21 +12,22 @@ from deltaml.molecules.states import settle
 from deltaml.prediction.table import Cell, Table
 from deltaml.sheets.text import number
 from deltaml.study.level import Source
-from deltaml.study.schema import Molecules
+from deltaml.study.recipe import Recipe
 
 _NAMES = ("charge", "multiplicity")
 
 
 class States:
-    """`section` is the training study's `molecules`, and `flags` hold the user's defaults, by name.
+    """The `recipe` says where training found them, and `flags` hold the user's defaults, by name.
 
     What a molecule states, and what the table does, must agree. Failing both, the flag serves, and then the study's
     number. If the study read each molecule's state from somewhere, nothing is assumed.
     """
 
-    def __init__(self, section: Molecules, table: Table | None, flags: Mapping[str, int | None]) -> None:
-        self._settings = {name: getattr(section, name) for name in _NAMES}
-        self._table, self._flags = table, flags
+    def __init__(self, recipe: Recipe, table: Table | None, flags: Mapping[str, int | None]) -> None:
+        self._settings = {"charge": recipe.charge, "multiplicity": recipe.multiplicity}
+        self._table = table
+        self._flags = flags
         self._lacking: set[str] = set()
         self._found: set[str] = set()
 
@@ -43,7 +44,8 @@ class States:
 
     def check_found(self) -> None:
         """After the last molecule, refuse a request in which none had a state that the model needs."""
-        for name in sorted(self._lacking - self._found):
+        if missing := self._lacking - self._found:
+            name = min(missing)
             raise Refusal(f"no molecule's {name} is given. {self._cure(name)}")
 
     @cached_property
@@ -77,6 +79,7 @@ class States:
 
     def _cure(self, name: str) -> str:
         source = self._settings[name]
+        assert isinstance(source, Source)
         header = source.column if isinstance(source.column, str) else name
         place = f"column `{source.column}` of {source.table.name}" if source.table else f"the stored value `{header}`"
         return (

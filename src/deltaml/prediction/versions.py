@@ -1,78 +1,67 @@
 """Whether the installed calculators give a model the values that it was trained on."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.levels.calculators import Calculation, dispersion_of
-from deltaml.molecules.molecule import Molecule
-from deltaml.prediction.runs import release
+from deltaml.levels.calculation import Calculation
+from deltaml.levels.calculators import Calculator
+from deltaml.levels.calculators.builtin import CORRECTIONS, RESTARTED_RELAXATIONS
+from deltaml.prediction.case import OK, Case
 from deltaml.prediction.trained import Trained
-
-CORRECTIONS = ("restarted_relaxations", "stable_atoms", "wb97x_d4")
-"""Corrections to some results of a program, which leave its revision as it is. A model lists those that it has."""
+from deltaml.study.recipe import Recipe
 
 _MOST_DRIFT = 0.02  # kcal/mol
 
 
-class Probed(Protocol):
-    """A training molecule that was computed again."""
-
-    status: str
-    baselines: np.ndarray
-    electronic: dict[str, dict[str, np.ndarray]]
+def releases(recipe: Recipe) -> dict[str, str]:
+    """The version and revision of each installed program that a new molecule needs, by method."""
+    calculators = [step.calculator for step in recipe.prediction_requirements().steps]
+    return {calculator.method: _release(calculator) for calculator in calculators if calculator.installed}
 
 
-def as_trained(
-    trained: Trained, needed: Sequence[Calculation], *, probing: bool = False
-) -> dict[Calculation, dict[str, object]]:
-    """The options with which each calculation gives what it gave in training.
+def missing_corrections(trained: Trained) -> frozenset[str]:
+    """The corrections to our calculators that came after the model's training."""
+    return frozenset(CORRECTIONS) - set(trained.notes["probes"]["corrections"])
 
-    A model has learnt the offset of its free atoms and of its dispersion term, so it must go on with both. Stalling
-    is no such offset, and is repeated only when `probing`.
+
+def reverted_for_predictions(trained: Trained) -> frozenset[str]:
+    """A model has learned the offset of its free atoms and of its dispersion term, so it must go on with both.
+
+    A stalled relaxation is no such offset.
     """
-    missing = set(CORRECTIONS) - set(trained.notes.get("probes", {}).get("corrections", ()))
-    overrides: dict[Calculation, dict[str, object]] = {step: {} for step in needed}
-    for step, options in overrides.items():
-        if "restarted_relaxations" in missing and probing and step.program.name == "mopac" and step.task == "relax":
-            options["restart"] = False
-        if "stable_atoms" in missing and step.program.name == "abinitio":
-            options["stabilise"] = False
-        dispersion = step.options.get("dispersion")
-        if "wb97x_d4" in missing and dispersion_of(step.method, step.options) != dispersion:
-            options["dispersion"] = f"{dispersion}:wb97x"
-    return overrides
+    return missing_corrections(trained) - {RESTARTED_RELAXATIONS}
 
 
 def change(trained: Trained, needed: Sequence[Calculation]) -> str:
     """Which programs have another version than in training, in words, or nothing. A missing one is refused."""
-    then = trained.notes["calculators"]
-    now = {step.method: release(step) for step in needed}
-    changed = [method for method in now if then.get(method) != now[method]]
-    return "; ".join(f"{method} was {then.get(method)} and is now {now[method]}" for method in changed)
+    changes = {}
+    for step in needed:
+        then = trained.notes["calculators"].get(step.method)
+        now = _release(step.calculator)
+        if then == now:
+            continue
+        if absence := step.calculator.absence():
+            raise Refusal(absence)
+        changes[step.method] = f"{step.method} was {then} and is now {now}"
+    return "; ".join(changes.values())
 
 
-def probes(trained: Trained) -> list[Molecule]:
-    """The training molecules on which another version is tested."""
-    return [trained.molecules[place] for place in trained.notes["probes"]["places"]]
-
-
-def stored_baselines(trained: Trained) -> np.ndarray:
-    """The baselines that the `probes` had in training, of shape (probes, baselines)."""
-    return trained.task.train.baselines[trained.notes["probes"]["places"]]
-
-
-def verdict(trained: Trained, change: str, probed: Sequence[Probed]) -> str:
-    """Refuse a `change` that gives the probes other values than they had, or else give a warning's text."""
-    baselines = np.array([probe.baselines for probe in probed])
-    drift = np.abs(baselines - stored_baselines(trained)).max(initial=0)
-    for program, stored in trained.notes["probes"]["energies"].items():
-        energies = np.array([probe.electronic[program].get("value", np.nan) for probe in probed])
+def verdict(trained: Trained, change: str, probed: Sequence[Case]) -> str:
+    """Refuse a `change` that gives the model's probes other values than they had, or else give a warning's text."""
+    probes = trained.notes["probes"]
+    baselines = np.array([case.baselines for case in probed])
+    drift = np.abs(baselines - trained.training_sites.baselines[probes["places"]]).max(initial=0)
+    for prefix, stored in probes["energies"].items():
+        energies = np.array([case.electronic[prefix].get("value", np.nan) for case in probed])
         drift = max(drift, np.abs(energies - stored).max())
-    failure = next((probe.status for probe in probed if probe.status != "ok"), "")
+    failure = next((case.status for case in probed if case.status != OK), "")
     if failure or drift > _MOST_DRIFT:
         effect = failure or f"values moved by up to {drift:.3g} kcal/mol"
         raise Refusal(f"{change}. On training molecules, {effect}. Install that version, or train again")
     return f"{change}, but {len(probed)} training molecules keep their values"
+
+
+def _release(calculator: Calculator) -> str:
+    return f"{calculator.release}, revision {calculator.revision}"

@@ -1,22 +1,24 @@
 """What the report says of each target, from the tables: its routes, the best of them, and their worst molecules."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.sampling import lots
-from deltaml.pipeline.dataset import Levels
-from deltaml.report.map import drawing, page_bytes
-from deltaml.tables.results import CURVE, table_lines
+from deltaml.pipeline.dataset import Dataset
+from deltaml.report.drawing import Drawing, drawing
+from deltaml.report.formats import page_bytes, rounded
+from deltaml.study.schema import Study
+from deltaml.tables.files import CURVE, rows_of
 from deltaml.tables.routes import route_name
 
-Row = dict[str, str]
+Row = dict[str, Any]
 
+_ROUTE = ["target", "baseline", "model"]
 _WORST = 12
 _MOST_POINTS = 2000
 _MOST_BYTES = 2e6
@@ -32,20 +34,29 @@ class Point(NamedTuple):
     error: float
 
 
+class Card(NamedTuple):
+    """What the page shows of a molecule."""
+
+    id: str
+    formula: str
+    drawing: Drawing
+
+    @classmethod
+    def of(cls, molecule: Molecule) -> "Card":
+        name = molecule.id if len(molecule.id) <= _LONGEST_ID else f"{molecule.id[:_LONGEST_ID]}…"
+        return cls(name, molecule.formula, drawing(molecule))
+
+
 @dataclass
 class Route:
-    """A baseline and a model: their rows of the learning curves by size, and their row of `routes.csv`, if any.
-
-    At the `last` size, `points` are the worst molecules and then others in random order, and `percentiles` are those
-    of all absolute errors.
-    """
+    """A baseline and a model."""
 
     baseline: str
     model: str
-    curve: dict[int, Row]
-    need: Row | None
-    points: list[Point] = field(default_factory=list)
-    percentiles: list[float] = field(default_factory=list)
+    curve: dict[int, Row]  # its rows of the learning curves, by size
+    need: Row | None  # its row of `routes.csv`, which it lacks if it predicts too few molecules
+    points: list[Point]  # at the last size: the worst molecules, and then others in random order
+    percentiles: list[float]  # of all absolute errors at the last size
 
     @property
     def name(self) -> str:
@@ -65,32 +76,40 @@ class Target(NamedTuple):
     worst: list[dict[str, Any]]
 
 
-def findings(levels: Levels, curves: list[Row], needs: list[Row], predictions: Path) -> list[Target]:
+def findings(
+    dataset: Dataset, seed: int, curves: pd.DataFrame, needs: pd.DataFrame, predictions: pd.DataFrame
+) -> list[Target]:
     """Each target for which a model predicted something."""
-    sizes: dict[tuple[str, ...], dict[int, Row]] = defaultdict(dict)
-    for row in curves:
-        if row["mae"]:
-            sizes[row["target"], row["baseline"], row["model"]][int(row["size"])] = row
-    needed: dict[tuple[str, ...], Row] = {(row["target"], row["baseline"], row["model"]): row for row in needs}
-    routes = {key: Route(key[1], key[2], curve, needed.get(key)) for key, curve in sizes.items() if max(curve)}
-    _add_points(levels, {(*key, route.last["size"]): route for key, route in routes.items()}, predictions)
-    targets = []
-    for name in dict.fromkeys(key[0] for key in routes):
-        own = [route for key, route in routes.items() if key[0] == name]
-        best = min(own, key=_standing)
-        worst = [
-            dict(zip(("id", "formula", "drawing"), _shown(levels, point.place), strict=True)) | point._asdict()
-            for point in best.points[:_WORST]
-        ]
-        targets.append(Target(name, own, best, worst))
-    return targets
+    need_of = {tuple(row[name] for name in _ROUTE): row for row in rows_of(needs)}
+    place_of = {name: place for place, name in enumerate(dataset.inputs.ids)}
+    random_keys = lots(dataset.inputs.ids, seed, "plot")
+    by_point = predictions.groupby(CURVE, sort=False)
+    routes: dict[str, list[Route]] = {}
+    for (target, baseline, model), rows in curves[curves["mae"].notna()].groupby(_ROUTE, sort=False):
+        last_size = rows["size"].max()
+        if not last_size:
+            continue
+        tested = by_point.get_group((target, baseline, model, last_size)).dropna(subset="predicted")
+        places = np.array([place_of[name] for name in tested["id"].tolist()])
+        references = tested["reference"].to_numpy()
+        errors = tested["predicted"].to_numpy() - references
+        route = Route(
+            baseline,
+            model,
+            curve={row["size"]: row for row in rows_of(rows)},
+            need=need_of.get((target, baseline, model)),
+            points=_points(places, references, errors, random_keys),
+            percentiles=[rounded(error, 4) for error in np.percentile(np.abs(errors), _PERCENTILES)],
+        )
+        routes.setdefault(target, []).append(route)
+    return [_target(dataset, name, own) for name, own in routes.items()]
 
 
-def plot_data(levels: Levels, targets: list[Target]) -> dict[str, Any]:
+def plot_data(study: Study, dataset: Dataset, targets: list[Target]) -> dict[str, Any]:
     """What the page's plots need, with as many of each route's points as fit in 2 MB."""
-    study = levels.study
-    baselines = list(dict.fromkeys(route.baseline for target in targets for route in target.routes))
-    shown = cache(lambda place: _shown(levels, place))
+    routes = [route for target in targets for route in target.routes]
+    baselines = list(dict.fromkeys(route.baseline for route in routes))
+    card = cache(lambda place: Card.of(dataset.molecules[place]))
 
     def series(route: Route, most: int) -> dict[str, Any]:
         rows = [row for size, row in sorted(route.curve.items()) if size]
@@ -101,51 +120,35 @@ def plot_data(levels: Levels, targets: list[Target]) -> dict[str, Any]:
             "curve": [[float(row[key] or 0) for key in ("size", "mae", "mae_std", "rmse")] for row in rows],
             "percentiles": route.percentiles,
             "points": route.points[:most],
-            "count": int(route.last["count"]),
+            "count": route.last["count"],
         }
 
     most = _MOST_POINTS
     while True:
-        places = {point.place for target in targets for route in target.routes for point in route.points[:most]}
+        places = {point.place for route in routes for point in route.points[:most]}
         data = {
             "unit": study.unit,
             "goal": study.goal_error,
             "shares": _PERCENTILES,
             "targets": [[series(route, most) for route in target.routes] for target in targets],
-            "molecules": {place: shown(place) for place in sorted(places)},
+            "molecules": {place: card(place) for place in sorted(places)},
         }
-        if most == 1 or (size := page_bytes(data)) <= _MOST_BYTES:
+        size = page_bytes(data)
+        if most == 1 or size <= _MOST_BYTES:
             return data
         most = max(1, int(0.9 * most * _MOST_BYTES / size))
 
 
-def _standing(route: Route) -> tuple[bool, bool, float]:
-    """A route that `routes.csv` lacks predicts too few molecules for its error to be compared."""
-    return not route.need or route.need["best"] != "True", not route.need, float(route.last["mae"])
+def _points(places: np.ndarray, references: np.ndarray, errors: np.ndarray, random_keys: np.ndarray) -> list[Point]:
+    by_error = np.argsort(-np.abs(errors), kind="stable")
+    others = by_error[_WORST:]
+    order = np.concatenate([by_error[:_WORST], others[np.argsort(random_keys[places[others]])]])
+    return [Point(int(places[i]), round(float(references[i]), 6), rounded(errors[i], 6)) for i in order[:_MOST_POINTS]]
 
 
-def _shown(levels: Levels, place: int) -> tuple[str, str, list[Any]]:
-    molecule = levels.molecules[place]
-    return molecule.id[:_LONGEST_ID] + "…" * (len(molecule.id) > _LONGEST_ID), molecule.formula, drawing(molecule)
-
-
-def _add_points(levels: Levels, routes: dict[tuple[str, ...], Route], predictions: Path) -> None:
-    """Fill in each route, holding the predictions of one at a time."""
-    ids = levels.inputs["ids"]
-    place_of, drawn = {name: place for place, name in enumerate(ids)}, lots(ids, levels.study.validation.seed, "plot")
-    lines = table_lines(predictions)
-    name, reference, predicted = map(next(lines).index, ("id", "reference", "predicted"))
-    for key, group in groupby(lines, lambda line: line[: len(CURVE)]):
-        if route := routes.get(tuple(key)):
-            rows = [
-                (place_of[row[name]], float(row[reference]), float(row[predicted])) for row in group if row[predicted]
-            ]
-            places, references, values = np.array(rows).T
-            places, errors = places.astype(int), values - references
-            order = np.argsort(-np.abs(errors), kind="stable")
-            order[_WORST:] = order[_WORST:][np.argsort(drawn[places[order[_WORST:]]])]
-            route.points = [
-                Point(int(places[i]), round(float(references[i]), 6), float(f"{errors[i]:.6g}"))
-                for i in order[:_MOST_POINTS]
-            ]
-            route.percentiles = [float(f"{error:.4g}") for error in np.percentile(np.abs(errors), _PERCENTILES)]
+def _target(dataset: Dataset, name: str, routes: list[Route]) -> Target:
+    comparable = [route for route in routes if route.need] or routes
+    marked = [route for route in comparable if route.need and route.need["best"]]
+    best = min(marked or comparable, key=lambda route: route.last["mae"])
+    worst = [Card.of(dataset.molecules[point.place])._asdict() | point._asdict() for point in best.points[:_WORST]]
+    return Target(name, routes, best, worst)

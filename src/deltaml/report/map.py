@@ -1,87 +1,86 @@
 """What the report's interactive map shows, cut down to a size that a browser opens at once."""
 
-import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from ase.data import chemical_symbols
+import pandas as pd
 
-from deltaml.molecules.graphs import bonds
-from deltaml.molecules.molecule import Molecule
-from deltaml.molecules.packing import flatten
 from deltaml.molecules.sampling import lots
-from deltaml.pipeline.dataset import Levels
+from deltaml.pipeline.dataset import Dataset
+from deltaml.report.drawing import drawing
+from deltaml.report.formats import page_bytes, rounded
 
 _MOST_MOLECULES = 15_000
 _MOST_BYTES = 6e6
 _SUSPECTS = 100
-_TABLES = ("maps", "class_maps", "clusters", "classes", "suspects", "molecules")
 
 
-def map_view(levels: Levels, read: Callable[[str], list[dict[str, str]]]) -> dict[str, Any]:
-    """The names of the `maps` and `colours`, and a row for each of the molecules that are shown of the `total`.
+class _Colour(NamedTuple):
+    """A way to colour the dots: a column of a table, on a scale that is `category`, `signed` or `number`."""
+
+    title: str
+    scale: str
+    table: str
+    column: str
+
+
+def map_view(dataset: Dataset, seed: int, table: Callable[[str], pd.DataFrame]) -> dict[str, Any]:
+    """The names of the `maps` and `colours`, and a row for each of the `molecules` that are shown of the `total`.
 
     A row holds the id, the formula, a `drawing`, the coordinates in each map, and the value of each colour. Of a large
     set, the most suspect labels and a random choice of the others are shown.
     """
-    ids = [row["id"] for row in read("maps")]
-    drawn = (ids[place] for place in np.argsort(lots(ids, levels.study.validation.seed, "map")))
-    shown = list(dict.fromkeys([*(row["id"] for row in read("suspects")[:_SUSPECTS]), *drawn]))[:_MOST_MOLECULES]
-    wanted = set(shown)
-    tables = {name: [row for row in read(name) if row["id"] in wanted] for name in _TABLES}
-    cells = {name: {row["id"]: row for row in rows} for name, rows in tables.items()}
-    axes = [(name, column) for name in ("maps", "class_maps") for row in tables[name][:1] for column in list(row)[1:]]
+    ids = _ids(table("maps"))
+    in_random_order = (ids[place] for place in np.argsort(lots(ids, seed, "map")))
+    shown = list(dict.fromkeys([*_ids(table("suspects"))[:_SUSPECTS], *in_random_order]))[:_MOST_MOLECULES]
+
+    def column(table_name: str, name: str) -> pd.Series:
+        """By the id of each shown molecule."""
+        whole = table(table_name)
+        return whole.set_index("id")[name].reindex(shown) if name in whole else pd.Series(np.nan, index=shown)
+
+    axes = {name: column(source, name) for source in ("maps", "class_maps") for name in table(source).columns[1:]}
     offered = [
-        ("cluster", "category", "clusters", "cluster"),
-        ("class", "category", "classes", "class"),
-        ("error", "signed", "clusters", "error"),
-        ("suspect score", "number", "suspects", "score"),
-        *((f"level {name}", "number", "molecules", name) for name in levels.study.columns),
+        _Colour("cluster", "category", "clusters", "cluster"),
+        _Colour("class", "category", "classes", "class"),
+        _Colour("error", "signed", "clusters", "error"),
+        _Colour("suspect score", "number", "suspects", "score"),
+        *(_Colour(f"level {name}", "number", "molecules", name) for name in dataset.requirements.levels),
     ]
-    colours = [colour for colour in offered if any(row[colour[3]] for row in tables[colour[2]])]
+    colours = {colour: values for colour in offered if (values := column(colour.table, colour.column)).notna().any()}
+    coordinates = [_numbers(values, 5) for values in axes.values()]
+    shades = [
+        _texts(values) if colour.scale == "category" else _numbers(values, 7) for colour, values in colours.items()
+    ]
 
-    def cell(name: str, table: str, column: str, digits: int) -> float | str | None:
-        text = cells[table].get(name, {}).get(column)
-        return (float(f"{float(text):.{digits}g}") if digits else text) if text else None
-
-    molecules = {molecule.id: molecule for molecule in levels.molecules}
-    rows, size = [], 0
-    for name in shown:
-        places = [cell(name, *axis, 5) for axis in axes]
-        values = [cell(name, table, column, 0 if kind == "category" else 7) for _, kind, table, column in colours]
-        row = [name, molecules[name].formula, drawing(molecules[name]), places, values]
-        if (size := size + page_bytes(row)) > _MOST_BYTES:
+    molecules = {molecule.id: molecule for molecule in dataset.molecules}
+    rows = []
+    size = 0
+    for place, name in enumerate(shown):
+        molecule = molecules[name]
+        position = [axis[place] for axis in coordinates]
+        row = [name, molecule.formula, drawing(molecule), position, [shade[place] for shade in shades]]
+        size += page_bytes(row)
+        if size > _MOST_BYTES:
             break
         rows.append(row)
     return {
-        "maps": [column.removesuffix("_x") for _, column in axes[::2]],
-        "colours": [colour[:2] for colour in colours],
+        "maps": [name.removesuffix("_x") for name in list(axes)[::2]],
+        "colours": [(colour.title, colour.scale) for colour in colours],
         "molecules": rows,
         "total": len(ids),
     }
 
 
-def page_bytes(data: Any) -> int:
-    """No fewer bytes than `data` takes as JSON in the page, where four of HTML's characters are escaped."""
-    text = json.dumps(data)
-    return len(text) + 5 * sum(map(text.count, "<>&'"))
+def _ids(table: pd.DataFrame) -> list[str]:
+    return table["id"].tolist() if "id" in table else []
 
 
-def drawing(molecule: Molecule) -> list[Any]:
-    """Symbols, x and y in tenths of an ångström in the plane of most spread, and the two ends of each bond.
+def _numbers(values: pd.Series, significant: int) -> list[float | None]:
+    return [None if pd.isna(value) else rounded(value, significant) for value in values.tolist()]
 
-    Hydrogens on carbon are left out, as in a skeletal formula, unless hardly anything would remain.
-    """
-    numbers, (first, second) = molecule.numbers, bonds(flatten([molecule]))
-    shown = np.ones(len(numbers), dtype=bool)
-    if np.sum(numbers > 1) > 2:
-        shown[first[(numbers[first] == 1) & (numbers[second] == 6)]] = False
-    centred = molecule.positions[shown] - molecule.positions[shown].mean(axis=0)
-    flat = np.round(10 * centred @ np.linalg.eigh(centred.T @ centred)[1][:, :0:-1]).astype(int)
-    ends = (np.cumsum(shown) - 1)[np.column_stack([first, second])[(first < second) & shown[first] & shown[second]]]
-    return [
-        " ".join(chemical_symbols[number] for number in numbers[shown]),
-        flat.ravel().tolist(),
-        ends.ravel().tolist(),
-    ]
+
+def _texts(values: pd.Series) -> list[str | None]:
+    """A class's name, or a cluster's number."""
+    return [None if pd.isna(value) else str(value) for value in values.convert_dtypes().tolist()]

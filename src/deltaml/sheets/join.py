@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,8 @@ _PROTECTED = re.compile(r"^'(?='*\s*[-=+@])")
 _EXTENSION = re.compile(r"\.((ext)?xyz|sdf?|mol2?|pdb|log|out|com|gjf|inp|mop|arc|fchk)(\.(gz|xz|bz2))?$", re.I)
 
 
-@dataclass(frozen=True)
-class Note:
-    """One reported drop."""
+class Note(NamedTuple):
+    """Why a molecule is dropped, or a row unused."""
 
     place: str
     id: str

@@ -27,6 +27,7 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _USER_BLOCK = 512
 _JSON = "metadata"
+_MARK = "deltaml sha256"
 
 
 class Damaged(Exception):
@@ -104,8 +105,14 @@ def intact(path: Path) -> bool:
     return True
 
 
+def is_ours(path: Path) -> bool:
+    """Whether the file begins as `write` begins one, even if it is damaged."""
+    with path.open("rb") as handle:
+        return handle.read(len(_MARK)) == _MARK.encode()
+
+
 def _stamp(data: memoryview) -> bytes:
-    return f"deltaml sha256 {hashlib.sha256(data[_USER_BLOCK:]).hexdigest()}\n".encode()
+    return f"{_MARK} {hashlib.sha256(data[_USER_BLOCK:]).hexdigest()}\n".encode()
 
 
 def _checked(handle: BinaryIO) -> memoryview:

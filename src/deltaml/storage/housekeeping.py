@@ -16,10 +16,10 @@ from typing import Any
 
 from deltaml.errors import Refusal
 from deltaml.storage import hdf, temporary
-from deltaml.storage.cache import digest
+from deltaml.storage.cache import Cache, digest
 from deltaml.storage.receipts import read_receipt
 
-_REBUILT = ("molecules", "splits", "descriptors", "kernels", "fits", "explore")
+_REBUILT = ("molecules", "splits", "descriptors", "kernels", "solves", "fits", "explore")
 _CLOCK_SLACK = 2  # seconds by which a file's time stamp may precede its writing
 
 
@@ -43,23 +43,23 @@ def enrol(root: Path, folder: Path, receipts: Sequence[str]) -> None:
 
 
 @contextmanager
-def using(root: Path, owner: Path, command: str) -> Iterator[set[Path]]:
-    """Note that a `command` uses the cache during the block, and afterwards the files that the block adds to the set.
+def using(root: Path, owner: Path, command: str) -> Iterator[Cache]:
+    """Note that a `command` uses the cache during the block, and afterwards the files that the block took from it.
 
     They stay in use while the file or folder `owner` exists. A cache that cannot be written to gets no note.
     """
     note = root / "users" / f"{digest(owner.resolve(), command)}.json"
     earlier = {name for user in _earlier(note) for name in user.files}
-    used: set[Path] = set()
+    cache = Cache(root)
 
     def write(finished: bool) -> None:
-        files = sorted(earlier | {path.name for path in used})
+        files = sorted(earlier | {path.name for path in cache.used})
         with suppress(OSError):
             _write(note, owner, command=command, files=files, finished=finished)
 
     write(False)
     try:
-        yield used
+        yield cache
         earlier.clear()
     finally:
         write(True)

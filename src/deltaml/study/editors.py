@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from deltaml.levels.calculators.builtin import BUILT_IN
+from deltaml.study.level import options_section
 from deltaml.study.schema import Study
 
 
@@ -19,9 +21,13 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
-    """The keys and their types. What depends on other keys, or on files, is left to `deltaml check`."""
+    """The keys and their types. What depends on other keys, files or packages is left to `deltaml check`."""
     schema = Study.model_json_schema(schema_generator=_AsWritten)
     schema["required"].remove("name")  # the file's name stands in for it
+    level = schema["$defs"]["Level"]
+    level["additionalProperties"] = False
+    for calculator in BUILT_IN.values():
+        level["properties"] |= options_section(calculator).model_json_schema(schema_generator=_AsWritten)["properties"]
     return {"$schema": _AsWritten.schema_dialect, **schema}
 
 

@@ -1,7 +1,7 @@
 """Types that the sections of a study file are made of."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,7 +18,10 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
-from deltaml.levels.calculators import METHODS
+from deltaml import models
+from deltaml.levels.calculation import AS_GIVEN
+from deltaml.levels.calculators.builtin import BUILT_IN
+from deltaml.levels.calculators.registry import calculator_type, method_names
 
 
 def nearest(word: object, choices: Iterable[str]) -> str:
@@ -28,14 +31,20 @@ def nearest(word: object, choices: Iterable[str]) -> str:
     return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(choices) or 'nothing is defined'}"
 
 
-def one_of(choices: Iterable[str], **aliases: str) -> BeforeValidator:
-    """Accept the choices, in any letter case."""
+def one_of(
+    choices: Iterable[str], installed: Callable[[], list[str]] | None = None, /, **aliases: str
+) -> BeforeValidator:
+    """Accept the choices, in any letter case. `installed` gives them with those that other packages add."""
 
     def choose(value: Any) -> str:
+        spelling = str(value).strip().lower()
         spellings = {choice.lower(): choice for choice in choices} | aliases
-        if str(value).strip().lower() not in spellings:
-            raise ValueError(f"`{value}` is not known. {nearest(value, choices)}")
-        return spellings[str(value).strip().lower()]
+        if spelling in spellings:
+            return spellings[spelling]
+        everything = installed() if installed else choices
+        if spelling not in everything:
+            raise ValueError(f"`{value}` is not known. {nearest(value, everything)}")
+        return spelling
 
     return BeforeValidator(choose, json_schema_input_type=Literal[(*choices, *aliases)])
 
@@ -79,10 +88,15 @@ class Listed:
         return {"anyOf": [listed, listed["items"]]}
 
 
+def _geometries(methods: Iterable[str]) -> list[str]:
+    return [AS_GIVEN, *(method for method in methods if "relax" in calculator_type(method).tasks)]
+
+
 Distinct = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
 Located = Annotated[Path, AfterValidator(_located)]
 Unit = Annotated[
     Literal["kcal/mol", "kJ/mol", "eV", "hartree"],
     one_of(("kcal/mol", "kJ/mol", "eV", "hartree"), ha="hartree", eh="hartree", au="hartree"),
 ]
-Geometry = Annotated[str, one_of(("as_given", *(name for name, program in METHODS.items() if program.fast)))]
+Geometry = Annotated[str, one_of(_geometries(BUILT_IN), lambda: _geometries(method_names()))]
+ModelName = Annotated[str, one_of(models.BUILT_IN, models.model_names)]

@@ -18,7 +18,7 @@ from deltaml.molecules.datasets import DATASETS
 from deltaml.sheets.text import decode
 from deltaml.study.explore import Explore, Search, unanswerable
 from deltaml.study.fields import Section, nearest
-from deltaml.study.level import Level, Source
+from deltaml.study.level import Source
 from deltaml.study.schema import Goal, Molecules, Screen, Study, Validation
 
 INLINE = Path("<config>")
@@ -31,7 +31,6 @@ _SECTIONS: dict[tuple[str, int], type[Section]] = {
     ("screen", 2): Screen,
     ("explore", 2): Explore,
     ("search", 3): Search,
-    ("levels", 3): Level,
 }
 _MAX_VALUES = 10_000
 # Text pasted from a web page has no-break spaces where YAML needs plain ones. Between words, as in a path, they stay.
@@ -143,12 +142,12 @@ def _described(error: ValidationError) -> Iterator[str]:
 
 def _unpaired(study: Study) -> Iterator[str]:
     remedy = "a level is not its own baseline, and an intensive level goes only with intensive ones"
-    priced = dict.fromkeys(name for pair in study.pairs for name in (pair.target, *pair.members))
+    priced = dict.fromkeys(name for recipe in study.recipes for name in recipe.levels)
     if study.goal.costs and (unpriced := [name for name in priced if name not in study.goal.costs]):
         yield f"goal.costs: give a cost for `{'`, `'.join(unpriced)}` too"
     for target in study.targets:
-        if all(pair.target != target for pair in study.pairs):
+        if all(recipe.target != target for recipe in study.recipes):
             yield f"targets: no baseline can be compared with `{target}`: {remedy}"
     for names in study.baselines if study.targets else ():
-        if not set(names) & set(study.targets) and all(tuple(pair.members) != names for pair in study.pairs):
+        if not set(names) & set(study.targets) and all(recipe.baselines != names for recipe in study.recipes):
             yield f"baselines: `{'+'.join(names)}` can be compared with no target: {remedy}"

@@ -2,8 +2,9 @@
 
 import re
 from functools import cached_property
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,14 +19,15 @@ from pydantic import (
     model_validator,
 )
 
-from deltaml.levels.calculators import METHODS, Calculation, program_of
-from deltaml.levels.kinds import Kind
-from deltaml.models import MODELS
+from deltaml.fits.splits import Splitting
 from deltaml.molecules.datasets import DATASETS
 from deltaml.study.explore import Explore
-from deltaml.study.fields import Distinct, Geometry, Listed, Located, Section, Unit, nearest, one_of
-from deltaml.study.level import Level, Source
+from deltaml.study.fields import Distinct, Geometry, Listed, Located, ModelName, Section, Unit, nearest, one_of
+from deltaml.study.level import Level, Source, State
+from deltaml.study.recipe import Description, Protocol, Recipe, Requirements, feature_methods
 from deltaml.units import ENERGY
+
+DEFAULT_MEMORY = 8 * 10**9  # bytes
 
 
 def _folder_name(name: str) -> str:
@@ -46,14 +48,11 @@ def _defined(name: str, info: ValidationInfo) -> str:
     return name
 
 
-def _members(baseline: Any) -> Any:
+def baseline_names(baseline: Any) -> Any:
+    """The levels of one entry of `baselines`, which may be a list, names joined by +, or `none`."""
     if baseline is None or str(baseline).lower() in ("none", "['none']"):
         return []
     return baseline if isinstance(baseline, list | tuple) else str(baseline).split("+")
-
-
-def _state(value: Any) -> Any:
-    return {"column": value} if isinstance(value, str) and not re.fullmatch(r"[+-]?\d+", value) else value
 
 
 def _grouping(value: Any) -> Any:
@@ -68,14 +67,15 @@ def _bytes(value: Any, info: ValidationInfo) -> Any:
 
 
 LevelName = Annotated[str, AfterValidator(_defined)]
-State = Annotated[int | Source, BeforeValidator(_state, json_schema_input_type=int | str | Source)]
 Grouping = Annotated[
     Literal["graph", "formula", "geometry", "cluster"] | Source,
     BeforeValidator(
         _grouping, json_schema_input_type=Literal["graph", "formula", "geometry", "cluster"] | str | Source
     ),
 ]
-Baseline = Annotated[tuple[LevelName, ...], BeforeValidator(_members, json_schema_input_type=str | list[str]), Distinct]
+Baseline = Annotated[
+    tuple[LevelName, ...], BeforeValidator(baseline_names, json_schema_input_type=str | list[str]), Distinct
+]
 
 
 class Molecules(Section):
@@ -115,8 +115,18 @@ class Validation(Section):
 
     @property
     def folds(self) -> int:
-        """The number of outer folds. A hold-out set, or testing on larger molecules, is a single split."""
-        return 1 if self.larger_than or self.holdout else self.outer
+        """The number of outer folds."""
+        return self.splitting.fold_count
+
+    @property
+    def own_groups(self) -> Source | None:
+        """Where the user's own groups are, if there are any."""
+        return self.group if isinstance(self.group, Source) else None
+
+    @property
+    def splitting(self) -> Splitting:
+        grouping = self.group if isinstance(self.group, str) else "column"
+        return Splitting(self.outer, self.seed, grouping, self.holdout, self.larger_than)
 
     @model_validator(mode="after")
     def _one_split(self) -> Self:
@@ -139,21 +149,6 @@ class Screen(Section):
     train: Annotated[int, Field(ge=10)] | None = None
 
 
-class Pair(NamedTuple):
-    """A target with one entry of `baselines`, whose `members` follow it."""
-
-    target: str
-    label: str
-    kind: Kind
-    members: dict[str, Level]
-    features: tuple[str, ...]  # the methods whose electronic features `local` sees
-
-    @property
-    def elementwise(self) -> bool:
-        """Whether the shift is one offset for each element, as total energies need."""
-        return "total" in (self.kind, *(level.reaches(self.kind) for level in list(self.members.values())[:1]))
-
-
 class Study(Section):
     """A whole study file."""
 
@@ -164,7 +159,7 @@ class Study(Section):
     levels: dict[Annotated[str, AfterValidator(_level_name)], Level] = Field(default={})
     targets: Annotated[tuple[LevelName, ...], Listed, Distinct] = ()
     baselines: Annotated[tuple[Baseline, ...], Field(min_length=1), Listed, Distinct] = ((),)
-    models: Annotated[tuple[Annotated[str, one_of(MODELS)], ...], Field(min_length=1), Listed, Distinct] = ("local",)
+    models: Annotated[tuple[ModelName, ...], Field(min_length=1), Listed, Distinct] = ("local",)
     features: Annotated[tuple[str, ...], Listed, Distinct] = ()
     sizes: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Listed, Distinct] = ()
     validation: Validation = Validation()
@@ -172,27 +167,21 @@ class Study(Section):
     screen: Screen | None = None
     explore: Explore | None = None
     memory: Annotated[ByteSize, Field(gt=0), BeforeValidator(_bytes, json_schema_input_type=PositiveFloat | str)] = (
-        ByteSize(8 * 10**9)
+        ByteSize(DEFAULT_MEMORY)
     )
     timeout: PositiveFloat | None = None
     cache: Path = Path("results/.cache")
 
-    @field_validator("features")
-    @classmethod
-    def _give_features(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        """A level's name stands for its method."""
-        levels = info.data.get("levels", {})
-        fast = [name for name, program in METHODS.items() if program.fast]
-        methods = tuple((levels[name].compute if name in levels else None) or name.lower() for name in names)
-        for name, method in zip(names, methods, strict=True):
-            if method not in fast and "levels" in info.data:
-                raise ValueError(f"`{name}` gives no electronic features. {nearest(name, fast)}")
-        return methods
+    _feature_methods = field_validator("features")(feature_methods)
 
     @property
     def goal_error(self) -> float:
         """In the study's unit. By default it is chemical accuracy, 1 kcal/mol."""
         return self.goal.error or 1 / ENERGY[self.unit]
+
+    @property
+    def protocol(self) -> Protocol:
+        return Protocol(self.geometry, self.timeout)
 
     @cached_property
     def declared(self) -> dict[str, Level]:
@@ -203,68 +192,74 @@ class Study(Section):
     @cached_property
     def columns(self) -> dict[str, Level]:
         """Every level as `molecules.csv` shows it: where it is open, following the first target."""
+        if not self.targets:
+            return self.declared
+        first_target = self.declared[self.targets[0]]
         return {
-            name: level.following(self.declared[self.targets[0]])
-            if self.targets and name not in self.targets
-            else level
+            name: level if name in self.targets else level.following(first_target)
             for name, level in self.declared.items()
         }
 
-    @cached_property
-    def pairs(self) -> list[Pair]:
-        """Each target with each baseline that can be compared with it: a gap is never a baseline for an energy."""
-        pairs = []
-        for target in self.targets:
-            goal = self.declared[target]
-            for names in self.baselines:
-                members = {name: self.declared[name].following(goal) for name in names}
-                intensive = {level.own_kind() == "intensive" for level in (goal, *members.values())}
-                if target not in names and len(intensive) == 1:
-                    pairs.append(
-                        Pair(target, "+".join(names) or "none", goal.own_kind(), members, self._methods(names))
-                    )
-        return pairs
-
-    def _methods(self, baselines: tuple[str, ...]) -> tuple[str, ...]:
-        """Of the baselines and `features`, the first method of each program that gives electronic features."""
-        methods = [*(self.declared[name].compute for name in baselines), *self.features]
-        fast = {program_of(method).name: method for method in methods[::-1] if method and program_of(method).fast}
-        return tuple(sorted(fast.values()))
-
-    def calculation(self, level: Level) -> Calculation:
-        """What a computed level asks of its calculator."""
-        geometry = level.geometry or self.geometry
-        return Calculation(str(level.compute), level.property or "energy", geometry, self.timeout, level.options())
-
-    def features_from(self, method: str) -> Calculation:
-        """The run that gives a method's electronic features, at the geometry of the descriptors."""
-        return Calculation(method, "energy", self.geometry, self.timeout)
+    def recipe(self, target: str, baselines: tuple[str, ...], model: str) -> Recipe:
+        """How the study would predict any of its levels from any others."""
+        return Recipe(
+            levels={name: self.declared[name] for name in (target, *baselines)},
+            target=target,
+            baselines=baselines,
+            model=model,
+            features=self.features,
+            geometry=self.geometry,
+            timeout=self.timeout,
+            unit=self.unit,
+            charge=self.molecules.charge,
+            multiplicity=self.molecules.multiplicity,
+        )
 
     @cached_property
-    def calculations(self) -> dict[Calculation, str]:
-        """Every single-point calculation that the study needs, with the name of a level that asks for it."""
-        levels = [*self.columns.items(), *(member for pair in self.pairs for member in pair.members.items())]
-        featured = {self.features_from(method): method for _, methods in self.described for method in methods}
-        return featured | {self.calculation(level): name for name, level in levels if level.compute}
-
-    def description(self, model: str, pair: Pair) -> tuple[str, tuple[str, ...]]:
-        """What a set of descriptors and kernels is for: a model, and the methods whose features it sees."""
-        return model, pair.features if MODELS[model].electronic else ()
-
-    @cached_property
-    def described(self) -> list[tuple[str, tuple[str, ...]]]:
-        """Every `description` that the study's fits need, and `explore`."""
-        fitted = [self.description(model, pair) for model in self.models for pair in self.pairs]
-        fitted += [self.explored] * bool(self.explore)
-        return list(dict.fromkeys([*fitted, *[self.selecting] * (self.validation.order == "selected")]))
+    def recipes(self) -> list[Recipe]:
+        """Each target, with each baseline that can be compared with it, with each model."""
+        recipes = [self.recipe(*choice) for choice in product(self.targets, self.baselines, self.models)]
+        return [recipe for recipe in recipes if recipe.comparable]
 
     @property
-    def explored(self) -> tuple[str, tuple[str, ...]]:
-        """The `description` that `explore` works on: the last model's, with the last baseline's features."""
-        unpaired = Pair("", "", "atomization", {}, self._methods(self.baselines[-1]))
-        return self.description(self.models[-1], self.pairs[-1] if self.pairs else unpaired)
+    def explored(self) -> Description:
+        """What `explore` and `screen` work on: the last model, with the last baseline's features."""
+        return self.recipes[-1].description if self.recipes else self._with_last_baseline(self.models[-1])
 
     @property
-    def selecting(self) -> tuple[str, tuple[str, ...]]:
-        """The `description` on which molecules are selected for labels: `local`, with the last baseline's features."""
-        return "local", self._methods(self.baselines[-1])
+    def selecting(self) -> Description:
+        """What molecules are selected for labels on: `local`, with the last baseline's features."""
+        return self._with_last_baseline("local")
+
+    @cached_property
+    def descriptions(self) -> list[Description]:
+        """Every set of descriptors that the study needs."""
+        descriptions = [recipe.description for recipe in self.recipes]
+        if self.explore:
+            descriptions.append(self.explored)
+        if self.validation.order == "selected":
+            descriptions.append(self.selecting)
+        return list(dict.fromkeys(descriptions))
+
+    @cached_property
+    def requirements(self) -> Requirements:
+        """What a run of the whole study reads and computes."""
+        features = dict.fromkeys(method for description in self.descriptions for method in description.features)
+        return Requirements(
+            self.protocol,
+            self.columns,
+            self.targets,
+            tuple(self.recipes),
+            tuple(features),
+            groups=self.validation.own_groups,
+            classes=self.explore.classes if self.explore else None,
+        )
+
+    def selecting_requirements(self) -> Requirements:
+        """What `select` takes: the features, and the last target's labels. One that we would compute has none yet."""
+        targets = tuple(name for name in self.targets[-1:] if not self.declared[name].compute)
+        levels = {name: self.declared[name] for name in targets}
+        return Requirements(self.protocol, levels, targets, features=self.selecting.features)
+
+    def _with_last_baseline(self, model: str) -> Description:
+        return Description.of(model, [self.declared[name] for name in self.baselines[-1]], self.features)

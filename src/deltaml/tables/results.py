@@ -1,157 +1,172 @@
-"""The output tables, as named columns in the study's unit."""
+"""A study's tables, in its unit."""
 
-import csv
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from deltaml.fits.task import fit_shift
-from deltaml.pipeline.dataset import Levels
-from deltaml.pipeline.pipeline import Pipeline, Result
-from deltaml.storage import hdf
-from deltaml.tables import routes
+from deltaml.pipeline.crossval import CrossValidation, Result
+from deltaml.pipeline.dataset import Dataset
+from deltaml.tables.files import CURVE, Tables
+from deltaml.tables.routes import routes_table
 from deltaml.units import ENERGY
 
-Table = list[Sequence[Any]]
-"""A header, then rows."""
-
-CURVE = ("target", "baseline", "model", "size")
-_FORMULA = re.compile(r"(?!'*-\d+(\.\d+)?\Z)'*(\s*[-=+@]|[\t\r])")  # also behind apostrophes, so that it can be undone
-_SEPARATOR = re.compile(r'[",;\t\r\n]')  # spreadsheets split at more than `csv.writer` quotes
+_FIT_COLUMNS = [*CURVE, "fold", "sigma", "lambda", "inner_mae", "on_bound", "solver", "tuned_on", "weights"]
+_PREDICTION_COLUMNS = [*CURVE, "fold", "id", "reference", "predicted", "baseline_value"]
+_CURVE_COLUMNS = [*CURVE, "mae", "mae_std", "rmse", "r2", "count"]
+_SHIFT_COLUMNS = ["baseline", "target", "shift", "shift_se", "mae_raw", "mae_shifted", "count"]
 
 
-def all_tables(pipeline: Pipeline) -> dict[str, Table]:
+class _Point(NamedTuple):
+    """One point of a learning curve."""
+
+    target: str
+    baseline: str
+    model: str
+    size: int
+
+
+def all_tables(crossval: CrossValidation) -> Tables:
     """Every table of a study, by name."""
-    by_curve = defaultdict(list)
-    for fold in range(pipeline.splits["count"]):
-        for result in pipeline.fits(fold):
-            by_curve[result.pair.target, result.pair.label, result.model, result.size].append(result)
-    levels, unit = pipeline.levels, ENERGY[pipeline.study.unit]
-    curves = list(_curves(by_curve, unit))
+    study = crossval.study
+    dataset = crossval.pipeline.dataset
+    unit = ENERGY[study.unit]
+    by_point: dict[_Point, list[Result]] = defaultdict(list)
+    for fold in range(crossval.splits.fold_count):
+        for result in crossval.results(fold):
+            recipe = result.recipe
+            by_point[_Point(recipe.target, recipe.baseline_label, recipe.model, result.size)].append(result)
+    curves = [point._asdict() | _errors(results, unit) for point, results in by_point.items()]
+    learning_curves = pd.DataFrame(curves, columns=_CURVE_COLUMNS)
     return {
-        "molecules": molecules_table(levels),
-        "dropped": [("id", "place", "cause"), *levels.notes],
-        "splits": [("fold", "id", "role", "rank", "group"), *_splits(pipeline)],
-        "fits": [
-            (*CURVE, "fold", "sigma", "lambda", "inner_mae", "on_bound", "solver", "tuned_on", "weights"),
-            *_fits(by_curve, unit),
-        ],
-        "predictions": [
-            (*CURVE, "fold", "id", "reference", "predicted", "baseline_value"),
-            *_predictions(by_curve, levels.inputs["ids"], unit),
-        ],
-        "learning_curves": [(*CURVE, "mae", "mae_std", "rmse", "r2", "count"), *curves],
-        "routes": [routes.HEADER, *routes.routes(pipeline.study, curves)],
-        "shifts": [
-            ("baseline", "target", "shift", "shift_se", "mae_raw", "mae_shifted", "count"),
-            *_shifts(pipeline, unit),
-        ],
+        "molecules": molecules_table(dataset, study.unit),
+        "dropped": pd.DataFrame([note._asdict() for note in dataset.notes], columns=["id", "place", "cause"]),
+        "splits": _splits(crossval),
+        "fits": _fits(by_point, unit),
+        "predictions": _predictions(by_point, dataset.inputs.ids, unit),
+        "learning_curves": learning_curves,
+        "routes": routes_table(study, learning_curves),
+        "shifts": _shifts(crossval, unit),
     }
 
 
-def molecules_table(levels: Levels) -> Table:
+def molecules_table(dataset: Dataset, unit: str) -> pd.DataFrame:
     """Each molecule with its status and levels."""
-    study = levels.study
-    columns = [(levels.values(name, level) / ENERGY[study.unit]).tolist() for name, level in study.columns.items()]
-    rows = zip(levels.molecules, levels.status, *columns, strict=True)
-    return [
-        ("id", "formula", "status", *study.columns, "charge", "multiplicity"),
-        *((m.id, m.formula, status, *values, m.charge, m.multiplicity) for m, status, *values in rows),
+    charges, multiplicities = dataset.inputs.packed.states.T
+    return pd.DataFrame(
+        {
+            "id": dataset.inputs.ids,
+            "formula": [molecule.formula for molecule in dataset.molecules],
+            "status": dataset.status,
+            **{name: dataset.level(name).values / ENERGY[unit] for name in dataset.requirements.levels},
+            "charge": charges,
+            "multiplicity": multiplicities,
+        }
+    )
+
+
+def _splits(crossval: CrossValidation) -> pd.DataFrame:
+    dataset = crossval.pipeline.dataset
+    ids = np.array(dataset.inputs.ids, dtype=object)[dataset.used]
+    parts = []
+    for fold in range(crossval.splits.fold_count):
+        members = crossval.members(fold)
+        for role, places in (("train", members.training), ("test", members.test)):
+            ranks = np.arange(len(places))
+            groups = crossval.splits.groups[places]
+            parts.append(pd.DataFrame({"fold": fold, "id": ids[places], "role": role, "rank": ranks, "group": groups}))
+    return _stacked(parts, ["fold", "id", "role", "rank", "group"])
+
+
+def _fits(by_point: dict[_Point, list[Result]], unit: float) -> pd.DataFrame:
+    rows = [
+        point._asdict() | {"fold": result.fold} | result.details
+        for point, results in by_point.items()
+        for result in results
+        if result.details
     ]
+    fits = pd.DataFrame(rows, columns=_FIT_COLUMNS)
+    fits["inner_mae"] /= unit
+    fits["weights"] = [" ".join(f"{weight:.13g}" for weight in weights) for weights in fits["weights"]]
+    return fits
 
 
-def as_csv(table: Iterable[Sequence[Any]]) -> str:
-    """CSV text. NaN is blank, and text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return "".join([(",".join(map(_cell, row)) or '""') + "\n" for row in table])
+def _predictions(by_point: dict[_Point, list[Result]], ids: Sequence[str], unit: float) -> pd.DataFrame:
+    id_array = np.array(ids, dtype=object)
+    parts = [
+        pd.DataFrame(
+            {
+                **point._asdict(),
+                "fold": result.fold,
+                "id": id_array[result.test.sites.places],
+                "reference": result.test.values / unit,
+                "predicted": result.predicted / unit,
+                "baseline_value": result.test.first_baseline / unit,
+            }
+        )
+        for point, results in by_point.items()
+        for result in results
+    ]
+    return _stacked(parts, _PREDICTION_COLUMNS)
 
 
-def write_tables(tables: dict[str, Table], folder: Path) -> None:
-    """Write each table as a CSV file of its name."""
-    for name, table in tables.items():
-        hdf.replace(folder / f"{name}.csv", as_csv(table).encode())
+def _errors(folds: list[Result], unit: float) -> dict[str, Any]:
+    """Pooled over the folds' test labels that got a prediction."""
+    references = []
+    predictions = []
+    for fold in folds:
+        has_prediction = np.isfinite(fold.predicted)
+        if has_prediction.any():
+            references.append(fold.test.values[has_prediction] / unit)
+            predictions.append(fold.predicted[has_prediction] / unit)
+    if not references:
+        return {"count": 0}
+    fold_maes = [np.abs(found - wanted).mean() for found, wanted in zip(predictions, references, strict=True)]
+    reference = np.concatenate(references)
+    predicted = np.concatenate(predictions)
+    errors = predicted - reference
+    both_vary = np.ptp(reference) and np.ptp(predicted)
+    return {
+        "mae": np.abs(errors).mean(),
+        "mae_std": _sample_deviation(fold_maes),
+        "rmse": np.sqrt(np.mean(errors**2)),
+        "r2": np.corrcoef(reference, predicted)[0, 1] ** 2 if both_vary else np.nan,
+        "count": len(errors),
+    }
 
 
-def read_table(path: Path) -> list[dict[str, str]]:
-    """The rows of a table that `as_csv` wrote."""
-    lines = table_lines(path)
-    header = next(lines)
-    return [dict(zip(header, line, strict=True)) for line in lines]
-
-
-def table_lines(path: Path) -> Iterator[list[str]]:
-    """The header and then each row of a table that `as_csv` wrote, without holding the table."""
-    csv.field_size_limit(2**31 - 1)
-    with path.open(encoding="utf-8", newline="") as file:
-        for line in csv.reader(file):
-            yield list(map(_text, line)) if "'" in "".join(line) else line
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return "" if value != value else f"{value:.13g}"
-    if not isinstance(value, str):
-        return "" if value is None else str(value)
-    text = f"'{value}" if _FORMULA.match(value) else value
-    return '"' + text.replace('"', '""') + '"' if _SEPARATOR.search(text) else text
-
-
-def _text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
-def _splits(pipeline: Pipeline) -> Iterable[Sequence[Any]]:
-    ids = [pipeline.levels.inputs["ids"][index] for index in pipeline.levels.used]
-    groups = pipeline.splits["groups"].tolist()
-    for fold in range(pipeline.splits["count"]):
-        for role, places in zip(("train", "test"), pipeline.members(fold), strict=True):
-            for rank, place in enumerate(places.tolist()):
-                yield fold, ids[place], role, rank, groups[place]
-
-
-def _fits(by_curve: dict[tuple, list[Result]], unit: float) -> Iterable[Sequence[Any]]:
-    for curve, results in by_curve.items():
-        for result in results:
-            if found := result.fit.details:
-                settings = found.get("sigma", ""), found["lambda"], found["inner_mae"] / unit, found.get("on_bound", "")
-                weights = " ".join(f"{weight:.13g}" for weight in found.get("weights", ()))
-                yield *curve, result.fold, *settings, found["solver"], found["tuned_on"], weights
-
-
-def _predictions(by_curve: dict[tuple, list[Result]], ids: list[str], unit: float) -> Iterable[Sequence[Any]]:
-    for curve, results in by_curve.items():
-        for result in results:
-            values = np.column_stack([result.reference, result.fit.predicted, result.test.start]) / unit
-            for index, row in zip(result.test.places.tolist(), values.tolist(), strict=True):
-                yield *curve, result.fold, ids[index], *row
-
-
-def _curves(by_curve: dict[tuple, list[Result]], unit: float) -> Iterable[Sequence[Any]]:
-    for curve, results in by_curve.items():
-        folds = [np.array([result.reference, result.fit.predicted]) / unit for result in results]
-        folds = [fold[:, np.isfinite(fold[1])] for fold in folds]
-        reference, predicted = np.hstack(folds)
-        errors = predicted - reference
-        if not len(errors):
-            yield *curve, np.nan, np.nan, np.nan, np.nan, 0
+def _shifts(crossval: CrossValidation, unit: float) -> pd.DataFrame:
+    """A row for each first baseline of a target. That of a list is left out if it is also a baseline by itself."""
+    study = crossval.study
+    pipeline = crossval.pipeline
+    rows = []
+    for recipe in study.recipes:
+        repeated = len(recipe.baselines) > 1 and recipe.baselines[:1] in study.baselines
+        if not recipe.baselines or repeated or recipe.model != study.models[0]:
             continue
-        by_fold = [np.abs(fold[1] - fold[0]).mean() for fold in folds if fold.size]
-        r2 = np.corrcoef(reference, predicted)[0, 1] ** 2 if np.ptp(reference) and np.ptp(predicted) else np.nan
-        yield *curve, np.abs(errors).mean(), _spread(by_fold), np.sqrt(np.mean(errors**2)), r2, len(errors)
+        labels = pipeline.labels(recipe).take(pipeline.dataset.used)
+        delta = (labels.values - labels.first_baseline) / unit
+        residuals = (labels.values - fit_shift(labels, recipe.elementwise).mean(labels)) / unit
+        rows.append(
+            {
+                "baseline": recipe.baseline_label,
+                "target": recipe.target,
+                "shift": delta.mean(),
+                "shift_se": _sample_deviation(delta) / np.sqrt(len(delta)),
+                "mae_raw": np.abs(delta).mean(),
+                "mae_shifted": np.abs(residuals).mean(),
+                "count": len(delta),
+            }
+        )
+    return pd.DataFrame(rows, columns=_SHIFT_COLUMNS)
 
 
-def _shifts(pipeline: Pipeline, unit: float) -> Iterable[Sequence[Any]]:
-    for pair in pipeline.study.pairs:
-        if len(pair.members) == 1 or (pair.members and tuple(pair.members)[:1] not in pipeline.study.baselines):
-            rows, labels = pipeline.rows(pair)
-            delta = (labels - rows.start) / unit
-            left = (labels - fit_shift(rows, labels, pair.elementwise).mean(rows)) / unit
-            error = _spread(delta) / np.sqrt(len(delta))
-            yield pair.label, pair.target, delta.mean(), error, np.abs(delta).mean(), np.abs(left).mean(), len(delta)
+def _stacked(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
 
 
-def _spread(values: Sequence[float] | np.ndarray) -> float:
+def _sample_deviation(values: Sequence[float] | np.ndarray) -> float:
     return float(np.std(values, ddof=1)) if len(values) > 1 else np.nan

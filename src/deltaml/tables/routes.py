@@ -1,79 +1,114 @@
 """The user's question: how many labels does each baseline need for a given error, and which route is cheapest?"""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from deltaml.study.schema import Pair, Study
+from deltaml.study.recipe import Recipe
+from deltaml.study.schema import Study
 
-HEADER = ("target", "baseline", "model", "goal", "labels", "basis", "cost", "best")
-
+_COLUMNS = ["target", "baseline", "model", "goal", "labels", "basis", "cost", "best"]
 _COVERED = 0.9  # a size that predicts fewer of the test molecules than this is no route
 _FITTED_SIZES = 3
 _FLATTEST = -0.05
 _FARTHEST = 1000  # times the largest size
 
 
+class Need(NamedTuple):
+    """The `labels` from which a curve stays within a goal, and the `basis` of that number."""
+
+    labels: int | None
+    basis: str
+
+
+_NOT_REACHED = Need(None, "not reached")
+
+
 def route_name(baseline: str, model: str) -> str:
     """A route, as legends and tables call it."""
-    return f"{model}, {'direct' if baseline == 'none' else f'from {baseline}'}"
+    return f"{model}, direct" if baseline == "none" else f"{model}, from {baseline}"
 
 
-def labels_needed(sizes: Sequence[int], errors: Sequence[float], goal: float) -> tuple[int | None, str]:
-    """The size from which a curve stays within `goal`, and how it was found.
+def labels_needed(sizes: Sequence[int], errors: Sequence[float], goal: float) -> Need:
+    """The need of one learning curve.
 
     It is `read` between two sizes on log-log axes, `at most` the smallest size, `extrapolated` along the power law of
     the last three, or `not reached` where that is flat or would take over a thousand times the largest.
     """
     above = [place for place, error in enumerate(errors) if error > goal]
     if not above:
-        return sizes[0], "at most"
-    inside = above[-1] < len(sizes) - 1
-    span = slice(above[-1], above[-1] + 2) if inside else slice(-_FITTED_SIZES, None)
+        return Need(sizes[0], "at most")
     if len(sizes) < 2:
-        return None, "not reached"
-    slope = np.polyfit(np.log(sizes[span]), np.log(np.maximum(errors[span], 1e-300)), 1)[0]
-    if not inside and slope > _FLATTEST:
-        return None, "not reached"
-    needed = math.log(sizes[above[-1]]) + math.log(goal / errors[above[-1]]) / slope
-    if needed > math.log(_FARTHEST * sizes[-1]):
-        return None, "not reached"
-    return math.ceil(math.exp(needed) - 1e-6), "read" if inside else "extrapolated"
+        return _NOT_REACHED
+    last_above = above[-1]
+    crosses = last_above < len(sizes) - 1
+    span = slice(last_above, last_above + 2) if crosses else slice(-_FITTED_SIZES, None)
+    slope, _ = np.polyfit(np.log(sizes[span]), np.log(np.maximum(errors[span], 1e-300)), 1)
+    if not crosses and slope > _FLATTEST:
+        return _NOT_REACHED
+    log_labels = math.log(sizes[last_above]) + math.log(goal / errors[last_above]) / slope
+    if log_labels > math.log(_FARTHEST * sizes[-1]):
+        return _NOT_REACHED
+    return Need(math.ceil(math.exp(log_labels) - 1e-6), "read" if crosses else "extrapolated")
 
 
-def routes(study: Study, curves: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+def routes_table(study: Study, learning_curves: pd.DataFrame) -> pd.DataFrame:
     """A row for each learning curve. `best` marks a target's cheapest route, or without costs its fewest labels."""
-    points = defaultdict(list)
-    tested = max((row[-1] for row in curves), default=0)
-    for target, baseline, model, size, error, *_, count in curves:
-        if size and np.isfinite(error) and count >= _COVERED * tested:
-            points[target, baseline, model].append((size, error))
-    pairs = {(pair.target, pair.label): pair for pair in study.pairs}
-    found: dict[str, list[tuple[tuple, list]]] = defaultdict(list)
-    for (target, baseline, model), curve in points.items():
-        sizes, errors = zip(*sorted(curve), strict=True)
-        labels, basis = labels_needed(sizes, errors, study.goal_error)
-        cost = _cost(study, pairs[target, baseline], model, labels) if labels and study.goal.costs else None
-        order = (cost is None, cost, labels is None, labels, errors[-1])
-        found[target].append((order, [target, baseline, model, study.goal_error, labels, basis, cost]))
-    for target, options in found.items():
+    covers_most = learning_curves["count"] >= _COVERED * learning_curves["count"].max()
+    usable = learning_curves[(learning_curves["size"] > 0) & learning_curves["mae"].notna() & covers_most]
+    recipes = {(recipe.target, recipe.baseline_label, recipe.model): recipe for recipe in study.recipes}
+    rows: list[dict[str, Any]] = []
+    for target, curves in usable.groupby("target", sort=False):
+        options = [
+            _route(study, recipes[target, baseline, model], curve.sort_values("size"))
+            for (baseline, model), curve in curves.groupby(["baseline", "model"], sort=False)
+        ]
         if study.goal.costs:
-            cost = study.goal.molecules * study.goal.costs[target]
-            options.append(((False, cost), [target, "", "", study.goal_error, study.goal.molecules, "no model", cost]))
-    return [
-        [*row, row is min(options, key=lambda option: option[0])[1] and row[4] is not None]
-        for options in found.values()
-        for _, row in options
-    ]
+            options.append(_without_a_model(study, target))
+        best = min(options, key=_preference)
+        rows += [option | {"best": option is best and option["labels"] is not None} for option in options]
+    return pd.DataFrame(rows, columns=_COLUMNS).astype({"labels": "Int64", "cost": float})
 
 
-def _cost(study: Study, pair: Pair, model: str, labels: int) -> float:
+def _route(study: Study, recipe: Recipe, curve: pd.DataFrame) -> dict[str, Any]:
+    need = labels_needed(curve["size"].tolist(), curve["mae"].tolist(), study.goal_error)
+    return {
+        "target": recipe.target,
+        "baseline": recipe.baseline_label,
+        "model": recipe.model,
+        "goal": study.goal_error,
+        **need._asdict(),
+        "cost": _cost(study, recipe, need.labels) if need.labels and study.goal.costs else None,
+        "last_mae": curve["mae"].iloc[-1],
+    }
+
+
+def _without_a_model(study: Study, target: str) -> dict[str, Any]:
+    return {
+        "target": target,
+        "baseline": "",
+        "model": "",
+        "goal": study.goal_error,
+        "labels": study.goal.molecules,
+        "basis": "no model",
+        "cost": study.goal.molecules * study.goal.costs[target],
+        "last_mae": 0.0,
+    }
+
+
+def _preference(route: dict[str, Any]) -> tuple[float, bool, float, float]:
+    """Lowest first: by cost, then no model at all, then by labels, then by the error at the largest size."""
+    cost = math.inf if route["cost"] is None else route["cost"]
+    return cost, bool(route["model"]), route["labels"] or math.inf, route["last_mae"]
+
+
+def _cost(study: Study, recipe: Recipe, labels: int) -> float:
     """The labels at the target's cost, and every molecule at that of the baselines and the features' levels."""
-    costs, methods = study.goal.costs, study.description(model, pair)[1]
-    covered = {level.compute for level in pair.members.values()}
-    featured = {level.compute: name for name, level in study.declared.items() if level.compute in {*methods} - covered}
-    cheap = sum(costs.get(name, 0) for name in (*pair.members, *featured.values()))
-    return float(labels * costs[pair.target] + (labels + study.goal.molecules) * cheap)
+    costs = study.goal.costs
+    extra_methods = set(recipe.description.features) - {level.compute for level in recipe.baseline_levels.values()}
+    feature_levels = {level.compute: name for name, level in study.declared.items() if level.compute in extra_methods}
+    each_molecule = sum(costs.get(name, 0) for name in (*recipe.baselines, *feature_levels.values()))
+    return float(labels * costs[recipe.target] + (labels + study.goal.molecules) * each_molecule)

@@ -4,7 +4,7 @@ import re
 import warnings
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ase.data import chemical_symbols
@@ -12,7 +12,7 @@ from pyscf import cc, dft, gto, mp, scf
 from pyscf.data.elements import chemcore
 from scipy.linalg import eigvalsh
 
-from deltaml.levels.calculators import Calculation, Failure, dispersion_of, program_of, qm9_basis
+from deltaml.levels.calculators import Failure, Task, qm9_basis
 from deltaml.levels.calculators.dispersion import check_pairing
 from deltaml.levels.calculators.stability import lowest_solution
 from deltaml.molecules.molecule import Molecule
@@ -30,24 +30,37 @@ _POTENTIALS = {
 warnings.filterwarnings("ignore", "(Basis|ECP) may be available")  # we refuse or drop, with our own message
 
 
-def check(method: str, options: dict[str, Any]) -> None:
+class Settings(NamedTuple):
+    """A level as PySCF must be given it, and the bytes that it may use."""
+
+    method: str
+    memory: float
+    basis: str
+    frozen_core: bool
+    cartesian: bool
+    dispersion: str | None
+    density_fit: bool
+
+
+def check(settings: Settings) -> None:
     """Raise ValueError for a functional, basis or dispersion correction that PySCF does not know."""
+    method = settings.method
     hydrogen = Molecule("H2", np.array([1, 1]), np.array([[0, 0, 0], [0, 0, 0.74]]))
-    if method in _CORRELATED and options["dispersion"]:
+    if method in _CORRELATED and settings.dispersion:
         raise ValueError(f"{method} holds dispersion already: remove `dispersion`")
-    if method in _CORRELATED and options["density_fit"]:
+    if method in _CORRELATED and settings.density_fit:
         raise ValueError("`density_fit` is for hf and functionals")
-    if method not in _CORRELATED and options["frozen_core"]:
+    if method not in _CORRELATED and settings.frozen_core:
         raise ValueError("`frozen_core` is for mp2, ccsd and ccsd(t)")
     if method == "lda":
         raise ValueError("`lda` is exchange alone in PySCF. Write `svwn` for the usual LDA, or `slater`")
-    if options["basis"] == qm9_basis.NAME:
-        if options["cartesian"]:
+    if settings.basis == qm9_basis.NAME:
+        if settings.cartesian:
             raise ValueError(f"`{qm9_basis.NAME}` has Cartesian d and spherical f functions: remove `cartesian`")
-    elif not any(_has_basis(options["basis"], symbol) for symbol in chemical_symbols[1:87]):
-        raise ValueError(f"PySCF has no basis `{options['basis']}`")
+    elif not any(_has_basis(settings.basis, symbol) for symbol in chemical_symbols[1:87]):
+        raise ValueError(f"PySCF has no basis `{settings.basis}`")
     try:
-        field = _mean_field(hydrogen, method, options | {"basis": "sto-3g"})
+        field = _mean_field(hydrogen, settings._replace(basis="sto-3g"))
         if method not in ("hf", *_CORRELATED):
             _check_functional(field.xc)
     except (LookupError, ValueError, NotImplementedError):
@@ -64,20 +77,22 @@ def check(method: str, options: dict[str, Any]) -> None:
         check_pairing(field)
 
 
-def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
+def run(
+    molecule: Molecule, settings: Settings, task: Task = "energy", *, stabilise: bool = True
+) -> dict[str, np.ndarray]:
     """One energy, or the gap between the mean field's orbitals."""
-    method, options = calculation.method, calculation.options
+    method = settings.method
     try:
-        field = _mean_field(molecule, method, options).run()
+        field = _mean_field(molecule, settings).run()
         if not field.converged:
             field = field.newton().run(field.mo_coeff, field.mo_occ).undo_soscf()
-        if len(molecule.numbers) == 1 and options.get("stabilise", True):
+        if len(molecule.numbers) == 1 and stabilise:
             field = lowest_solution(field)
         if not field.converged:
             raise Failure("the SCF did not converge")
-        if calculation.task == "gap":
+        if task == "gap":
             return {"value": np.array(_gap(field) * HARTREE)}
-        correlation = _correlation(field, method, options["frozen_core"]) if method in _CORRELATED else 0
+        correlation = _correlation(field, method, settings.frozen_core) if method in _CORRELATED else 0
     except (RuntimeError, np.linalg.LinAlgError) as error:
         raise Failure(" ".join(str(error).split())) from None
     return {"value": np.array((field.e_tot + correlation) * HARTREE)}
@@ -118,9 +133,10 @@ def _holds_core(basis: str, symbol: str) -> bool:
     return bool(lowest < -0.9 * atom.atom_charge(0) ** 2 / 2)
 
 
-def _mean_field(molecule: Molecule, method: str, options: dict[str, Any]) -> Any:
+def _mean_field(molecule: Molecule, settings: Settings) -> Any:
+    method = settings.method
     symbols = [chemical_symbols[number] for number in molecule.numbers]
-    basis = options["basis"]
+    basis: Any = settings.basis
     if basis == qm9_basis.NAME:
         basis = {symbol: qm9_basis.shells(symbol) for symbol in set(symbols)}
         potentials = {}
@@ -130,15 +146,15 @@ def _mean_field(molecule: Molecule, method: str, options: dict[str, Any]) -> Any
         atom=list(zip(symbols, molecule.positions.tolist(), strict=True)),
         basis=basis,
         ecp=potentials,
-        cart=options["cartesian"],
+        cart=settings.cartesian,
         charge=molecule.charge,
         spin=molecule.multiplicity - 1,
-        max_memory=program_of(method).memory / 1e6,
+        max_memory=settings.memory / 1e6,
         verbose=0,
     )
     field = scf.HF(system) if method in ("hf", *_CORRELATED) else dft.KS(system, xc=method)
-    field = field.density_fit("def2-universal-jkfit") if options["density_fit"] else field
-    return field.set(disp=dispersion_of(method, options), max_cycle=100, chkfile=None)
+    field = field.density_fit("def2-universal-jkfit") if settings.density_fit else field
+    return field.set(disp=settings.dispersion, max_cycle=100, chkfile=None)
 
 
 def _gap(field: Any) -> float:

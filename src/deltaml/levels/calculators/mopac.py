@@ -9,7 +9,7 @@ import numpy as np
 from ase.data import atomic_numbers, chemical_symbols
 from mopactools import api
 
-from deltaml.levels.calculators import Calculation, Failure
+from deltaml.levels.calculators import Failure, Task
 from deltaml.molecules.molecule import Molecule
 from deltaml.units import ENERGY
 
@@ -40,17 +40,16 @@ _GRADIENT_PER_ATOM = 0.5  # kcal/mol/Å, root mean square: enough where no resta
 _RESTARTS = 5
 
 
-def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
+def run(molecule: Molecule, method: str, task: Task = "energy", *, restart: bool = True) -> dict[str, np.ndarray]:
     """One SCF or relaxation, unrestricted for open shells."""
     symbols = {chemical_symbols[number] for number in molecule.numbers}
-    if unfitted := sorted(symbols - ELEMENTS[calculation.method]):
+    if unfitted := sorted(symbols - ELEMENTS[method]):
         raise Failure(f"no parameters for {', '.join(unfitted)}")
-    if calculation.task == "gap":
-        return {"value": np.array(_gap(molecule, calculation.method))}
-    found, state = _ground_state(molecule, calculation.method)
-    if calculation.task == "relax":
-        restart = calculation.options.get("restart", True)
-        return {"positions": _relaxed(molecule, calculation.method, state, restart=restart)}
+    if task == "gap":
+        return {"value": np.array(_gap(molecule, method))}
+    found, state = _ground_state(molecule, method)
+    if task == "relax":
+        return {"positions": _relaxed(molecule, method, state, restart=restart)}
     return {
         "value": np.array(found.heat),
         "charges": found.charge.astype(np.float32),

@@ -6,7 +6,7 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import CalculatorError
 
-from deltaml.levels.calculators import Calculation, Failure
+from deltaml.levels.calculators import Failure, Task
 from deltaml.molecules.molecule import Molecule
 from deltaml.realspace import RealSpace
 from deltaml.units import ENERGY
@@ -14,7 +14,7 @@ from deltaml.units import ENERGY
 _LEAST_BOUND = -1.5  # eV. Ammonia's level at −0.6 eV moves by 0.24 eV between margins of 4 and 6 Å
 
 
-def check(method: str, options: dict[str, Any]) -> None:
+def check(options: dict[str, Any]) -> None:
     """Raise ValueError for an unknown functional or a senseless grid."""
     try:
         RealSpace(**options)
@@ -22,14 +22,13 @@ def check(method: str, options: dict[str, Any]) -> None:
         raise ValueError(str(error)) from None
 
 
-def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
+def run(molecule: Molecule, options: dict[str, Any], task: Task = "energy") -> dict[str, np.ndarray]:
     """The valence electrons' total energy, or the gap between their levels."""
-    gap, state = calculation.task == "gap", {"charge": molecule.charge, "multiplicity": molecule.multiplicity}
-    calculator = RealSpace(**calculation.options, **state, empty=int(gap))
-    try:  # centred, so that where a file puts the molecule makes no difference
-        value = calculator.get_potential_energy(
-            Atoms(molecule.numbers, molecule.positions - molecule.positions.mean(0))
-        )
+    gap = task == "gap"
+    calculator = RealSpace(**options, charge=molecule.charge, multiplicity=molecule.multiplicity, empty=int(gap))
+    centred = molecule.positions - molecule.positions.mean(0)  # so that where a file puts it makes no difference
+    try:
+        value = calculator.get_potential_energy(Atoms(molecule.numbers, centred))
     except CalculatorError as error:
         raise Failure(str(error)) from None
     if gap:

@@ -6,27 +6,17 @@ import numpy as np
 from tblite.exceptions import TBLiteRuntimeError, TBLiteValueError
 from tblite.interface import Calculator, Result
 
-from deltaml.levels.calculators import Calculation, Failure
+from deltaml.levels.calculators import Failure, Task
+from deltaml.levels.calculators.xtbml import ATOMIC
 from deltaml.molecules.molecule import Molecule
 from deltaml.units import BOHR, HARTREE
-
-# fmt: off
-ATOMIC = (
-    "CN_A", "p_s", "p_p", "p_d", "dipm_s", "dipm_p", "qm_p", "dipm_A", "qm_A",
-    "response", "gap", "chem_pot", "HOAO", "LUAO",
-    "E_eht", "E_rep", "E_ies_ixc", "E_axc", "E_aes", "E_disp2", "E_disp3", "E_tot",
-    "ext_CN", "ext_q_A", "ext_dipm_A", "ext_qm_A", "ext_dipm_e", "ext_qm_e",
-    "ext_gap", "ext_chem_pot", "ext_HOAO", "ext_LUAO",
-)
-"""The columns of `atomic`, by tblite's names: populations, multipoles, orbital energies and energy components."""
-# fmt: on
 
 _OPEN_F_SHELL = range(58, 71)
 _LARGEST_FORCE = 1e-4  # hartree/bohr
 _SMEARING = 0.02  # hartree; keeps a response finite where the gap closes
 
 
-def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
+def run(molecule: Molecule, task: Task = "energy") -> dict[str, np.ndarray]:
     """One SCF or relaxation. GFN2 has one set of orbitals, so spin enters through their occupations."""
     if np.isin(molecule.numbers, _OPEN_F_SHELL).any():
         raise Failure("GFN2 keeps the f electrons of Ce to Yb in the core, so it cannot give their spin states")
@@ -34,7 +24,7 @@ def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
         positions = molecule.positions / BOHR
         calculator = Calculator("GFN2-xTB", molecule.numbers, positions, molecule.charge, molecule.multiplicity - 1)
         calculator.set("verbosity", 0)
-        if calculation.task == "relax":
+        if task == "relax":
             return {"positions": _relaxed(_surface(calculator), positions) * BOHR}
         calculator.add("bond-orders")
         calculator.add("xtbml")
@@ -47,9 +37,9 @@ def run(molecule: Molecule, calculation: Calculation) -> dict[str, np.ndarray]:
     if electrons < molecule.multiplicity - 1:  # tblite would lower the spin without a word
         raise Failure("too few valence electrons for this multiplicity")
     occupied = (electrons + molecule.multiplicity - 1) // 2
-    if calculation.task == "gap" and not 0 < occupied < len(levels):
+    if task == "gap" and not 0 < occupied < len(levels):
         raise Failure("no occupied or no empty orbital")
-    value = levels[occupied] - levels[occupied - 1] if calculation.task == "gap" else result.get("energy") * HARTREE
+    value = levels[occupied] - levels[occupied - 1] if task == "gap" else result.get("energy") * HARTREE
     features, size = result.get("post-processing-dict"), len(molecule.numbers)
     return {
         "value": np.array(value),

@@ -5,8 +5,7 @@ because cclib has neither ORCA's final energy nor Gaussian's for a double hybrid
 MP2's in ORCA's coupled cluster runs.
 """
 
-from deltaml.molecules.outputs.conditions import check_conditions
 from deltaml.molecules.outputs.folders import SUFFIXES, Job, find_job, parent_job
 from deltaml.molecules.outputs.reader import parse
 
-__all__ = ["SUFFIXES", "Job", "check_conditions", "find_job", "parent_job", "parse"]
+__all__ = ["SUFFIXES", "Job", "find_job", "parent_job", "parse"]

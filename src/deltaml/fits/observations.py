@@ -1,0 +1,130 @@
+"""Labels and queries, as linear observations of one function.
+
+A site is where the function is evaluated: today, the target's value for one structure. An observation is a weighted
+sum over sites. With A the operator from sites to observations, a model with mean m and covariance K sees A m and
+A K Aᵀ. A molecule's energy is one row of the identity; a reaction energy or a finite difference is a row with several
+coefficients.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Selection = np.ndarray | slice
+
+
+@dataclass(frozen=True)
+class Sites:
+    """All that a model may know about n structures, besides their kernel."""
+
+    places: np.ndarray  # (n,) in the `Blocks`
+    baselines: np.ndarray  # (n, baselines), brought to the target's kind
+    counts: np.ndarray  # (n, elements) atoms of each element
+    states: np.ndarray  # (n, 2) charge and multiplicity
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def take(self, chosen: Selection) -> "Sites":
+        """Some of the sites."""
+        return Sites(self.places[chosen], self.baselines[chosen], self.counts[chosen], self.states[chosen])
+
+    @property
+    def first_baseline(self) -> np.ndarray:
+        """The value that a model corrects, which is zero for direct learning."""
+        return self.baselines[:, 0] if self.baselines.shape[1] else np.zeros(len(self))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of atoms."""
+        return self.counts.sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """n weighted sums over `sites`. Queries have the same type as labels, with NaN for their `values`."""
+
+    sites: Sites
+    operator: "csr_array | None"  # (n, sites); None is the identity, and costs nothing
+    values: np.ndarray  # (n,) in kcal/mol
+    groups: np.ndarray  # (n,) integers: the members of a group are left out together
+    noise_classes: np.ndarray  # (n,) integers from 0: the members of a class are equally noisy
+
+    @classmethod
+    def of(
+        cls,
+        sites: Sites,
+        *,
+        operator: "csr_array | None" = None,
+        values: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+        noise_classes: np.ndarray | None = None,
+    ) -> Self:
+        """By default, one query at each site, in a group of its own and of the first noise class."""
+        count = len(sites) if operator is None else operator.shape[0]
+        return cls(
+            sites,
+            operator,
+            np.full(count, np.nan) if values is None else values,
+            np.arange(count) if groups is None else groups,
+            np.zeros(count, int) if noise_classes is None else noise_classes,
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, chosen: Selection) -> Self:
+        """Some of the observations, with only the sites that they need."""
+        if self.operator is None:
+            sites = self.sites.take(chosen)
+            operator = None
+        else:
+            rows = self.operator[np.arange(len(self))[chosen]]
+            needed = np.unique(rows.indices)
+            sites = self.sites.take(needed)
+            operator = rows[:, needed]
+        return type(self)(sites, operator, self.values[chosen], self.groups[chosen], self.noise_classes[chosen])
+
+    def at_places(self, places: np.ndarray) -> Self:
+        """The same observations, for `Blocks` in which their sites have other places."""
+        return replace(self, sites=replace(self.sites, places=places))
+
+    def in_groups(self, groups: np.ndarray) -> Self:
+        """The same observations, in other groups."""
+        return replace(self, groups=groups)
+
+    def as_queries(self) -> Self:
+        """The same sums, without their values and groups."""
+        return self.of(self.sites, operator=self.operator, noise_classes=self.noise_classes)
+
+    def observe(self, by_site: np.ndarray) -> np.ndarray:
+        """A x, for an array x whose first axis runs over the sites."""
+        return by_site if self.operator is None else self.operator @ by_site
+
+    def observe_pairs(self, by_pair: np.ndarray, other: "Observations") -> np.ndarray:
+        """A K Bᵀ, for a matrix K between our sites and those of `other`, whose operator is B."""
+        return other.observe(self.observe(by_pair).T).T
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The net number of atoms of each element, of shape (n, elements)."""
+        return self.observe(self.sites.counts)
+
+    @property
+    def first_baseline(self) -> np.ndarray:
+        """What the uncorrected first baseline gives for each observation."""
+        return self.observe(self.sites.first_baseline)
+
+    @property
+    def squared_norms(self) -> np.ndarray:
+        """Each observation's sum of squared coefficients."""
+        return np.ones(len(self)) if self.operator is None else self.operator.power(2).sum(axis=1)
+
+    def arrays(self) -> list[np.ndarray]:
+        """All of the content, for a hash."""
+        operator = [] if self.operator is None else [self.operator.data, self.operator.indices, self.operator.indptr]
+        return [*vars(self.sites).values(), *operator, self.values, self.groups, self.noise_classes]

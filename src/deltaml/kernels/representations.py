@@ -1,0 +1,68 @@
+"""Our representations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from deltaml.descriptors import coulomb, local, padding
+from deltaml.descriptors.types import AtomicDescriptors, GlobalDescriptors
+from deltaml.kernels import atomic, manhattan
+from deltaml.kernels.representation import Representation
+from deltaml.levels.calculation import Electronic
+from deltaml.molecules.molecule import Molecule
+
+
+@dataclass(frozen=True)
+class ManhattanVectors(Representation[GlobalDescriptors]):
+    """For any descriptor of one non-negative vector a molecule. The one part is the L1 distance, in whole `STEP`s."""
+
+    descriptors_type = GlobalDescriptors
+
+    def compare(self, a: GlobalDescriptors, b: GlobalDescriptors) -> np.ndarray:
+        return manhattan.distances(a.vectors, b.vectors)[None]
+
+    def diagonal(self, a: GlobalDescriptors) -> np.ndarray:
+        return np.zeros((1, len(a)))
+
+
+@dataclass(frozen=True)
+class CoulombMatrices(ManhattanVectors):
+    """Sorted Coulomb matrices. With a `tie_distance` of 0, only atoms of equal row norms tie."""
+
+    tie_distance: float = coulomb.TIE_DISTANCE
+
+    @classmethod
+    def fit(cls, molecules: Sequence[Molecule], electronic: Electronic) -> Self:
+        padding.check_padding(molecules)
+        return cls()
+
+    def describe(self, molecules: Sequence[Molecule], electronic: Electronic) -> GlobalDescriptors:
+        return GlobalDescriptors(coulomb.coulomb_matrices(molecules, self.tie_distance))
+
+    def size_objection(self, atoms: int, largest_trained: int) -> str:
+        return padding.size_objection(atoms, largest_trained)
+
+    def largest_batch(self, largest_trained: int) -> int:
+        return padding.largest_batch(largest_trained)
+
+
+@dataclass(frozen=True)
+class AtomicEnvironments(local.Basis, Representation[AtomicDescriptors]):
+    """Each atom's surroundings on a `Basis`. The parts are the kernel of each view, and of the linear terms."""
+
+    descriptors_type = AtomicDescriptors
+
+    @classmethod
+    def fit(cls, molecules: Sequence[Molecule], electronic: Electronic) -> Self:
+        return cls(**vars(local.basis_of(molecules, electronic)))
+
+    def describe(self, molecules: Sequence[Molecule], electronic: Electronic) -> AtomicDescriptors:
+        return local.describe(molecules, electronic, self)
+
+    def compare(self, a: AtomicDescriptors, b: AtomicDescriptors) -> np.ndarray:
+        return atomic.compare(a, b)
+
+    def diagonal(self, a: AtomicDescriptors) -> np.ndarray:
+        return atomic.diagonal(a)

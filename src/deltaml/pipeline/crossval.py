@@ -1,0 +1,110 @@
+"""A study's nested cross-validation: every recipe and size, in each outer fold."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deltaml.fits.budget import budget
+from deltaml.fits.observations import Observations
+from deltaml.fits.splits import Members, Splits
+from deltaml.fits.task import Task, fit_shift
+from deltaml.pipeline.pipeline import Pipeline
+from deltaml.pipeline.selecting import selected
+from deltaml.storage.cache import digest
+from deltaml.storage.hdf import Record
+from deltaml.study.recipe import Recipe
+from deltaml.study.schema import Study
+
+
+class Result(NamedTuple):
+    """One fit's predictions of its `test` labels. Size 0 is the baseline plus its shift, and has no `details`."""
+
+    recipe: Recipe
+    size: int
+    fold: int
+    test: Observations
+    predicted: np.ndarray
+    details: dict[str, Any]  # the fit's columns of `fits.csv`
+
+
+class _Split(NamedTuple):
+    """A training set, and the labels that test it."""
+
+    task: Task
+    test: Observations
+
+    def of_size(self, size: int) -> "_Split":
+        return _Split(self.task.take(slice(size)), self.test)
+
+
+class CrossValidation:
+    """The `study`'s fits, on the `pipeline` of its requirements."""
+
+    def __init__(self, study: Study, pipeline: Pipeline | None = None) -> None:
+        self.study = study
+        self.pipeline = pipeline or Pipeline.of(study)
+
+    @cached_property
+    def splits(self) -> Splits:
+        """The folds, which supply every size."""
+        self.pipeline.splits.check_sizes(self.study.sizes)
+        return self.pipeline.splits
+
+    def members(self, fold: int) -> Members:
+        """Among the used molecules: a fold's training pool in order of rank, and its test set.
+
+        Only as many are selected as the largest size takes. The others follow in random order.
+        """
+        members = self.splits.members(fold)
+        if self.study.validation.order != "selected" or not self.study.sizes:
+            return members
+        used = self.pipeline.dataset.used
+        picks = selected(self.pipeline, self.study.selecting, used[members.training], used[:0], max(self.study.sizes))
+        first = np.searchsorted(used, picks)
+        others = members.training[~np.isin(members.training, first)]
+        return members._replace(training=np.concatenate([first, others]))
+
+    def results(self, fold: int) -> Iterator[Result]:
+        """One outer fold's fits."""
+        members = self.members(fold)
+        for recipe in self.study.recipes:
+            whole = self._split(recipe, members)
+            shifted = fit_shift(whole.task.training, recipe.elementwise).mean(whole.test)
+            yield Result(recipe, 0, fold, whole.test, shifted, {})
+            for size in sorted(self.study.sizes):
+                record = self._fitted(recipe, whole.of_size(size))
+                yield Result(recipe, size, fold, whole.test, record["predicted"], record["details"])
+
+    def prepare_large_fit(self, fold: int, recipe: Recipe, size: int, pieces: Iterable[int]) -> None:
+        """A share of a fit that is too large for memory: its sketch, and these pieces of its kernel."""
+        split = self._split(recipe, self.members(fold)).of_size(size)
+        key = self._key(recipe, split)
+        if not self.pipeline.cache.path("fits", key).exists():
+            self.pipeline.fitter(recipe).prepare(split.task, key, pieces)
+
+    def finish_large_fit(self, fold: int, recipe: Recipe, size: int) -> None:
+        """All that `prepare_large_fit` has left."""
+        self._fitted(recipe, self._split(recipe, self.members(fold)).of_size(size))
+
+    def _split(self, recipe: Recipe, members: Members) -> _Split:
+        task = self.pipeline.task(recipe)
+        return _Split(task.take(members.training), task.training.take(members.test))
+
+    def _fitted(self, recipe: Recipe, split: _Split) -> Record:
+        key = self._key(recipe, split)
+
+        def build() -> Record:
+            fit = self.pipeline.fitter(recipe).fit(split.task, key=key)
+            return {"predicted": fit.posterior.mean(split.test.as_queries()), "details": fit.details}
+
+        record = self.pipeline.cache.get("fits", key, build)
+        if record["details"]["solver"] == "iterative":
+            self.pipeline.cache.discard("solves", key)
+        return record
+
+    def _key(self, recipe: Recipe, split: _Split) -> str:
+        plan = budget(recipe.load_model(), len(split.task), self.pipeline.memory)
+        described = self.pipeline.described(recipe.description)
+        return digest(described.key("fits"), plan, *split.task.content(), *split.test.as_queries().arrays())

@@ -1,0 +1,154 @@
+"""From molecules to their `Inputs`: settle each one's charge and spin, and join and check its levels."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from deltaml.errors import Refusal
+from deltaml.levels.kinds import by_number, convert
+from deltaml.levels.plausibility import check_kind
+from deltaml.molecules.declarations import alternatives
+from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.outputs.conditions import shared_conditions
+from deltaml.molecules.packing import Packed, flatten
+from deltaml.molecules.states import UnstatedState, settle
+from deltaml.molecules.xyz import CLASH
+from deltaml.pipeline.inputs import Fault, Inputs
+from deltaml.sheets.join import Column, Note, join_column
+from deltaml.sheets.text import number
+from deltaml.study.fields import nearest
+from deltaml.study.level import Level, Source
+from deltaml.study.recipe import Requirements
+from deltaml.units import ENERGY
+
+_BLANKS = ("", "nan", "none")
+
+
+class Joiner:
+    """`molecules` may be a sample: those at the places `chosen` among `all_ids`, which table rows may name."""
+
+    def __init__(
+        self, molecules: list[Molecule], all_ids: Sequence[str] | None = None, chosen: Sequence[int] | None = None
+    ) -> None:
+        self._molecules = molecules
+        self._all_ids = all_ids or [molecule.id for molecule in molecules]
+        self._chosen = list(range(len(molecules)) if chosen is None else chosen)
+        self._faults: list[Fault] = []
+        self._unmatched: dict[Note, None] = {}
+        self._conditions: dict[str, dict[str, float]] = {}
+
+    def inputs(
+        self,
+        requirements: Requirements,
+        states: Mapping[str, int | Source | None],
+        arrays: Mapping[str, np.ndarray] | None = None,
+    ) -> Inputs:
+        """`states` says where `charge` and `multiplicity` come from. Levels in `arrays` are given, in their unit."""
+        for place, molecule in enumerate(self._molecules):
+            if cause := molecule.info.get("failed"):
+                self._drop(place, molecule.origin, cause)
+        self._settle_states(states)
+        given = {}
+        for name, level in requirements.given_levels.items():
+            if arrays and name in arrays:
+                check_level(arrays[name], name, level, self._molecules, f"`{name}`")
+                given[name] = arrays[name] * ENERGY[level.unit]
+            else:
+                given[name] = self._level(name, level)
+        groups = self._groups(requirements.groups) if requirements.groups else None
+        classes = self._column(requirements.classes, "explore.classes").cells if requirements.classes else None
+        packed = Packed.of(self._molecules)
+        return Inputs(packed, given, self._conditions, groups, classes, self._faults, list(self._unmatched))
+
+    def _drop(self, place: int, origin: str, cause: str) -> None:
+        self._faults.append(Fault(place, Note(origin, self._molecules[place].id, cause)))
+
+    def _column(self, source: Source, key: str) -> Column:
+        """The cells of the molecules. `key` is where the study names the source."""
+        if source.column is None:
+            raise Refusal(f"{key}: give `column`")
+        if not source.table:
+            return _stored_column(self._molecules, str(source.column), key)
+        whole = join_column(source.table, source.column, self._all_ids, id_column=source.id_column, sheet=source.sheet)
+        self._unmatched |= dict.fromkeys(whole.unmatched)
+        return Column(
+            cells=[whole.cells[index] for index in self._chosen],
+            places=[whole.places[index] for index in self._chosen],
+            values=whole.values[self._chosen],
+            faults={place: whole.faults[index] for place, index in enumerate(self._chosen) if index in whole.faults},
+            unmatched=[],
+        )
+
+    def _settle_states(self, states: Mapping[str, int | Source | None]) -> None:
+        """A number is the default for molecules that declare none. A table must agree with the files."""
+        for name, setting in states.items():
+            if isinstance(setting, Source):
+                self._join_state(name, setting)
+            elif setting is not None:
+                for molecule in self._molecules:
+                    molecule.info[name] = molecule.info.get(name) or str(setting)
+        for place, molecule in enumerate(self._molecules):
+            try:
+                settle(molecule)
+            except UnstatedState as doubt:
+                self._drop(place, molecule.origin, doubt.cause)
+
+    def _join_state(self, name: str, source: Source) -> None:
+        column = self._column(source, f"molecules.{name}")
+        for place, (molecule, cell) in enumerate(zip(self._molecules, column.cells, strict=True)):
+            origin = column.places[place] or molecule.origin
+            own = molecule.info.get(name)
+            if cell and own and cell != own and number(cell) not in alternatives(own):
+                raise Refusal(f"{origin}: `{molecule.id}` has {name} {cell}, but {own} at {molecule.origin}")
+            if cell:
+                molecule.info[name] = cell
+            elif not own:
+                self._drop(place, origin, f"no {name} is given")
+
+    def _groups(self, source: Source) -> list[str]:
+        column = self._column(source, "validation.group")
+        for place, cell in enumerate(column.cells):
+            if not cell:
+                self._drop(place, column.places[place], "no group is given")
+        return column.cells
+
+    def _level(self, name: str, level: Level) -> np.ndarray:
+        column = self._column(level, f"levels.{name}")
+        if not level.table and (conditions := shared_conditions(self._molecules, str(level.column))):
+            self._conditions[name] = conditions
+        self._faults += [Fault(place, note) for place, note in column.faults.items()]
+        values = -column.values if level.negate else column.values
+        first_origin = next(filter(None, column.places), "")
+        check_level(values, name, level, self._molecules, f"{first_origin}: column `{level.column}` (level `{name}`)")
+        return values * ENERGY[level.unit]
+
+
+def check_level(values: np.ndarray, name: str, level: Level, molecules: list[Molecule], origin: str) -> None:
+    """Refuse values, in the level's unit, that cannot be of its kind."""
+    check_kind(values, level.unit, level.native_kind(), molecules, origin)
+    if not level.atoms:
+        return
+    atoms = by_number(level.atoms)
+    atomization = convert(values, "total", "atomization", flatten(molecules), lambda: atoms)
+    lacking = np.flatnonzero(np.isnan(atomization) & np.isfinite(values))
+    if len(lacking):
+        raise Refusal(f"levels.{name}.atoms lacks an element of {molecules[lacking[0]].formula}")
+    check_kind(atomization, level.unit, "atomization", molecules, f"{origin}, less its `atoms`")
+
+
+def _stored_column(molecules: Sequence[Molecule], name: str, key: str) -> Column:
+    """A value that the molecules store, as a column."""
+    if not any(name.lower() in molecule.info for molecule in molecules):
+        present = dict.fromkeys(stored for molecule in molecules for stored in molecule.info)
+        first = molecules[0].origin
+        raise Refusal(f"{key}: no molecule has a value named `{name}` ({first}). {nearest(name, present)}")
+    cells = [molecule.info.get(name.lower(), "") for molecule in molecules]
+    values = np.array([number(cell) for cell in cells])
+    faults = {}
+    for place in np.flatnonzero(np.isnan(values)).tolist():
+        molecule = molecules[place]
+        if cells[place].startswith(CLASH):
+            raise Refusal(f"{key}: {molecule.origin} has {cells[place]}")
+        if cells[place].lower() not in _BLANKS:
+            faults[place] = Note(molecule.origin, molecule.id, f"`{name}` is not a number: {cells[place]}")
+    return Column(cells, [molecule.origin for molecule in molecules], values, faults, [])

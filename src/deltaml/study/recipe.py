@@ -1,0 +1,205 @@
+"""How one target is predicted: from which baselines and features, at which geometry, and with which model.
+
+Cross-validation, `train`, `predict` and the estimator all prepare molecules from a recipe's `requirements`.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, NamedTuple
+
+from pydantic import PositiveFloat, ValidationInfo, field_validator
+
+from deltaml.fits.model import Model
+from deltaml.levels.calculation import AS_GIVEN, Calculation, relaxation
+from deltaml.levels.calculators.builtin import BUILT_IN
+from deltaml.levels.kinds import Kind
+from deltaml.models import model_named
+from deltaml.study.fields import Distinct, Geometry, Listed, ModelName, Section, Unit, nearest
+from deltaml.study.level import Level, Source, State
+
+FEATURE_METHODS = [method for method, calculator in BUILT_IN.items() if calculator.feature_prefix]
+
+
+class Protocol(NamedTuple):
+    """The `geometry` at which molecules are computed and described, and the seconds that one calculation may take."""
+
+    geometry: str = AS_GIVEN
+    timeout: float | None = None
+
+    @property
+    def relaxation(self) -> Calculation | None:
+        return relaxation(self.geometry, self.timeout)
+
+    def calculation(self, level: Level) -> Calculation:
+        """What a computed level asks of its calculator. It may have a geometry of its own."""
+        return Calculation(
+            level.calculator(), level.property or "energy", level.geometry or self.geometry, self.timeout
+        )
+
+    def feature_run(self, method: str) -> Calculation:
+        """The run that gives a method's electronic features."""
+        return Calculation.of(method, "energy", self.geometry, self.timeout)
+
+
+class Description(NamedTuple):
+    """What a set of descriptors and kernels is for: a model, and the methods whose electronic `features` it sees."""
+
+    model: str
+    features: tuple[str, ...]
+
+    @classmethod
+    def of(cls, model: str, baselines: Iterable[Level], extra_features: Iterable[str]) -> "Description":
+        """Of the baselines and the extra methods, the first method of each calculator that gives features."""
+        if not model_named(model).electronic:
+            return cls(model, ())
+        by_prefix: dict[str, str] = {}
+        for method in (*(level.compute for level in baselines), *extra_features):
+            if method in FEATURE_METHODS:
+                by_prefix.setdefault(BUILT_IN[method].feature_prefix, method)
+        return cls(model, tuple(sorted(by_prefix.values())))
+
+
+def feature_methods(names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    """Validates `features`, where a level's name stands for its method."""
+    if "levels" not in info.data:  # they have problems of their own
+        return names
+    levels = info.data["levels"]
+    methods = tuple((name in levels and levels[name].compute) or name.lower() for name in names)
+    for name, method in zip(names, methods, strict=True):
+        if method not in FEATURE_METHODS:
+            raise ValueError(f"`{name}` gives no electronic features. {nearest(name, FEATURE_METHODS)}")
+    return methods
+
+
+class Recipe(Section):
+    """`levels` holds the target and the baselines, each with where its values come from.
+
+    `charge` and `multiplicity` say where training found those, and `unit` is that of the predictions.
+    """
+
+    levels: dict[str, Level]
+    target: str
+    baselines: tuple[str, ...] = ()
+    model: ModelName = "local"
+    features: Annotated[tuple[str, ...], Listed, Distinct] = ()
+    geometry: Geometry = AS_GIVEN
+    timeout: PositiveFloat | None = None
+    unit: Unit = "kcal/mol"
+    charge: State | None = None
+    multiplicity: State | None = None
+
+    _feature_methods = field_validator("features")(feature_methods)
+
+    @property
+    def target_level(self) -> Level:
+        return self.levels[self.target]
+
+    @cached_property
+    def baseline_levels(self) -> dict[str, Level]:
+        """Each baseline, following the target where it leaves its property or kind open."""
+        return {name: self.levels[name].following(self.target_level) for name in self.baselines}
+
+    @property
+    def baseline_label(self) -> str:
+        """The baselines as tables name them."""
+        return "+".join(self.baselines) or "none"
+
+    @property
+    def kind(self) -> Kind:
+        return self.target_level.own_kind()
+
+    @property
+    def intensive(self) -> bool:
+        return self.kind == "intensive"
+
+    @cached_property
+    def elementwise(self) -> bool:
+        """Whether the shift is one offset for each element, as total energies need."""
+        if self.kind == "total":
+            return True
+        return bool(self.baselines) and self.baseline_levels[self.baselines[0]].reaches(self.kind) == "total"
+
+    @property
+    def comparable(self) -> bool:
+        """Whether the baselines can serve: a level is not its own baseline, and a gap is none for an energy."""
+        alike = all((level.own_kind() == "intensive") == self.intensive for level in self.baseline_levels.values())
+        return alike and self.target not in self.baselines
+
+    @property
+    def protocol(self) -> Protocol:
+        return Protocol(self.geometry, self.timeout)
+
+    @cached_property
+    def description(self) -> Description:
+        return Description.of(self.model, self.baseline_levels.values(), self.features)
+
+    def load_model(self) -> Model:
+        """The model that `model` names."""
+        return model_named(self.model)
+
+    def training_requirements(self, groups: Source | None = None) -> "Requirements":
+        """What training takes, with the user's own `groups` if there are any."""
+        levels = {self.target: self.target_level} | self.baseline_levels
+        return Requirements(self.protocol, levels, (self.target,), (self,), self.description.features, groups)
+
+    def prediction_requirements(self) -> "Requirements":
+        """What is computed for a new molecule. Its label never is, and supplied baselines come with it."""
+        computed = {name: level for name, level in self.baseline_levels.items() if level.compute}
+        return Requirements(self.protocol, computed, features=self.description.features)
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What a `Dataset` must read and compute for some purpose, and so which faults drop a molecule."""
+
+    protocol: Protocol
+    levels: Mapping[str, Level]
+    targets: tuple[str, ...] = ()  # a molecule that lacks one is unlabelled
+    recipes: tuple[Recipe, ...] = ()  # a labelled molecule that lacks one of their baselines is dropped
+    features: tuple[str, ...] = ()  # methods
+    groups: Source | None = None
+    classes: Source | None = None
+
+    @property
+    def given_levels(self) -> dict[str, Level]:
+        """Those that are read, and not computed."""
+        return {name: level for name, level in self.levels.items() if not level.compute}
+
+    @cached_property
+    def calculations(self) -> dict[Calculation, str]:
+        """Every single point, with the name of a level or method that asks for it."""
+        calculations = {self.protocol.feature_run(method): method for method in self.features}
+        return calculations | {self.protocol.calculation(use.level): use.name for use in self._computed_uses}
+
+    @cached_property
+    def relaxations(self) -> list[Calculation]:
+        """The protocol's relaxation, and those of levels with a geometry of their own."""
+        found = [self.protocol.relaxation, *(calculation.relaxation for calculation in self.calculations)]
+        return [step for step in dict.fromkeys(found) if step]
+
+    @property
+    def steps(self) -> list[Calculation]:
+        """The relaxations, then the single points."""
+        return [*self.relaxations, *self.calculations]
+
+    @cached_property
+    def with_free_atoms(self) -> set[Calculation]:
+        """The calculations that are also run on free atoms."""
+        uses = [use for use in self._computed_uses if use.level.needs_free_atoms(use.kind)]
+        return {self.protocol.calculation(use.level) for use in uses}
+
+    @cached_property
+    def _computed_uses(self) -> list["_Use"]:
+        uses = [_Use(name, level, level.own_kind()) for name, level in self.levels.items()]
+        for recipe in self.recipes:
+            uses += [_Use(name, level, recipe.kind) for name, level in recipe.baseline_levels.items()]
+        return [use for use in uses if use.level.compute]
+
+
+class _Use(NamedTuple):
+    """A level, and the kind that it is brought to."""
+
+    name: str
+    level: Level
+    kind: Kind
