@@ -14,13 +14,15 @@ from deltaml.study.level import Source
 def text_column(path: Path, column: str) -> Sheet:
     """A column of text, without footers. A row without an id is kept, and called by its text."""
     table = scan_sheet(path, [column])
-    rows = {row.line: row for sheet in (scan_sheet(path, [column], id_column=column), table) for row in sheet.rows}
-    return Sheet(table.name, table.labels, [row for row in sorted(rows.values()) if row.cells[0] or not row.aside])
+    named_by_text = scan_sheet(path, [column], id_column=column)
+    by_line = {row.line: row for row in (*named_by_text.rows, *table.rows)}
+    rows = [row for row in sorted(by_line.values()) if row.cells[0] or not row.aside]
+    return Sheet(table.name, table.labels, rows)
 
 
 def _has_column(path: Path, name: str, sheet: str | None = None) -> bool:
     """Whether a table's head holds this name."""
-    records = read_records(path, [name], sheet)[2]
+    records = read_records(path, [name], sheet).records
     return any(find(cells, name) for record in records[:SAMPLE] for cells in as_header(record))
 
 
@@ -42,21 +44,32 @@ class Table:
 
     def cells(self, names: Sequence[str], source: Source | None = None) -> dict[str, Cell] | None:
         """The first of the columns that is there, by id. A file named as `source`'s is read as that one was."""
-        same = source and source.table and source.table.name == self.path.name
-        sheet = source.sheet if source and same else None
+        same_file = source if source and source.table and source.table.name == self.path.name else None
+        sheet = same_file.sheet if same_file else None
         column: str | int | None = next((name for name in names if _has_column(self.path, name, sheet)), None)
-        if source and same and column is None and isinstance(source.column, int):
-            column = source.column
+        if column is None and same_file and isinstance(same_file.column, int):
+            column = same_file.column
         if column is None:
             return None
-        key = source.id_column if source else None
-        if not (_has_column(self.path, key, sheet) if isinstance(key, str) else same):
-            key = None
-        ids, self.used = self._ids(), True
-        found = join_column(self.path, column, list(ids), id_column=key, sheet=sheet)
+        id_column = source.id_column if source else None
+        if isinstance(id_column, str):
+            if not _has_column(self.path, id_column, sheet):
+                id_column = None
+        elif not same_file:  # a position means nothing in another file
+            id_column = None
+        return self._join(column, id_column, sheet)
+
+    def _join(self, column: str | int, id_column: str | int | None, sheet: str | None) -> dict[str, Cell]:
+        ids = self._ids()
+        self.used = True
+        joined = join_column(self.path, column, list(ids), id_column=id_column, sheet=sheet)
         cells = {}
-        for index, (name, alone) in enumerate(ids.items()):
-            fault = found.faults[index].cause if index in found.faults and not found.cells[index] else ""
-            fault = fault if alone else "different structures have this id, so its row may mean any of them"
-            cells[name] = Cell("" if fault else found.cells[index], found.places[index], fault)
+        for index, (name, is_unique) in enumerate(ids.items()):
+            text = joined.cells[index]
+            fault = ""
+            if not is_unique:
+                fault = "different structures have this id, so its row may mean any of them"
+            elif not text and index in joined.faults:
+                fault = joined.faults[index].cause
+            cells[name] = Cell("" if fault else text, joined.places[index], fault)
         return cells

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from deltaml.errors import Refusal
 from deltaml.sheets.text import number
@@ -17,10 +18,12 @@ _EITHER = re.compile(r"[-+−–]?[1-9]\d{0,2}[,.]\d{3}")
 
 
 def fold(name: str) -> str:
+    """A name without regard to case and spacing."""
     return " ".join(name.split()).casefold()
 
 
 def find(cells: list[str], name: str) -> list[int]:
+    """The positions of the cells that equal `name`, or else of those that do so once folded."""
     exact = [i for i, cell in enumerate(cells) if cell == name]
     return exact or [i for i, cell in enumerate(cells) if fold(cell) == fold(name)]
 
@@ -33,8 +36,15 @@ def names_ids(cells: list[str]) -> bool:
     return any(fold(cell) in ID_NAMES for cell in cells)
 
 
+def count_filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
 def is_number(cell: str) -> bool:
-    return cell[-1:] != "," and (not math.isnan(number(cell.replace(",", "."))) or bool(_GROUPED.fullmatch(cell)))
+    """Whether the cell is a number, with either decimal mark and perhaps thousands separators."""
+    if cell.endswith(","):
+        return False
+    return not math.isnan(number(cell.replace(",", "."))) or bool(_GROUPED.fullmatch(cell))
 
 
 def has_number(cells: list[str]) -> bool:
@@ -51,16 +61,28 @@ def split_number(cells: list[str]) -> bool:
     return bool(re.search(r",[-+−]?\d+,\d+(,|$)", ",".join(cells)))
 
 
-def _reading(cell: str) -> tuple[str, str]:
-    """A cell as a plain number if it is one, and the decimal mark that it proves: "." or "," or "" for neither."""
+class _Reading(NamedTuple):
+    text: str  # the cell, as a plain number if it is one
+    mark: str = ""  # the decimal mark that the cell proves, if any
+
+
+def _reading(cell: str) -> _Reading:
     if _EITHER.fullmatch(cell):
-        return cell, ""
+        return _Reading(cell)
     if grouped := _GROUPED.fullmatch(cell):
-        mark = grouped[2][0] if grouped[2] else {",": ".", ".": ","}.get(grouped[1], "")
-        return cell.replace(grouped[1], "").replace(",", "."), mark
+        thousands, fraction = grouped.groups()
+        mark = fraction[0] if fraction else {",": ".", ".": ","}.get(thousands, "")
+        return _Reading(cell.replace(thousands, "").replace(",", "."), mark)
     if not is_number(cell):
-        return cell, ""
-    return cell.replace(",", "."), "," if "," in cell else "." if "." in cell else ""
+        return _Reading(cell)
+    if "," in cell:
+        return _Reading(cell.replace(",", "."), ",")
+    return _Reading(cell, "." if "." in cell else "")
+
+
+def _is_ambiguous(reading: _Reading) -> bool:
+    """Whether its one mark may be decimal or part the thousands, as in 1,234."""
+    return not reading.mark and bool(_EITHER.fullmatch(reading.text))
 
 
 def plain_numbers(cells: list[str], places: Callable[[int], str], context: Iterable[str], *, typed: bool) -> list[str]:
@@ -73,19 +95,20 @@ def plain_numbers(cells: list[str], places: Callable[[int], str], context: Itera
     if not re.search(r"[, '’]|\.\d{3}\.", "\n".join(cells)):
         return cells
     readings = [_reading(cell) for cell in cells]
-    marks = {mark for _, mark in readings if mark}
+    marks = {reading.mark for reading in readings} - {""}
     if not marks:
-        marks = {_reading(cell)[1] for cell in context if "," in cell} - {""}
-    cells = [text for text, _ in readings]
-    open_cells = [n for n, (text, mark) in enumerate(readings) if not mark and _EITHER.fullmatch(text)]
-    settled = (abs(number(text)) for text, mark in readings if mark or not _EITHER.fullmatch(text))
-    largest = max((value for value in settled if not math.isnan(value)), default=math.inf)
-    for n in open_cells:
+        marks = {_reading(cell).mark for cell in context if "," in cell} - {""}
+    cells = [reading.text for reading in readings]
+    ambiguous = [n for n, reading in enumerate(readings) if _is_ambiguous(reading)]
+    magnitudes = (abs(number(reading.text)) for reading in readings if not _is_ambiguous(reading))
+    largest = max((value for value in magnitudes if not math.isnan(value)), default=math.inf)
+    for n in ambiguous:
         cell = cells[n]
-        sign, whole = cell[-4], cell[:-4] + cell[-3:]
-        if marks == {sign} or (sign == "." and ("," not in marks or typed)):
+        mark = cell[-4]
+        whole = cell.replace(mark, "")
+        if marks == {mark} or (mark == "." and ("," not in marks or typed)):
             cells[n] = cell.replace(",", ".")
-        elif len(marks) == 1 and abs(number(whole)) < 30 * largest:  # else more likely a slip of the pen
+        elif len(marks) == 1 and abs(number(whole)) < 30 * largest:  # else more likely a typing error
             cells[n] = whole
         else:
             raise Refusal(

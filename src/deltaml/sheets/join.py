@@ -1,5 +1,6 @@
 """A column of a table, joined to molecules by id."""
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -48,14 +49,21 @@ def join_column(
     if not matches:
         raise _no_match(table, list(rows), ids)
 
-    cells, places, values, faults = [""] * len(ids), [""] * len(ids), np.full(len(ids), np.nan), {}
+    cells = [""] * len(ids)
+    places = [""] * len(ids)
+    values = np.full(len(ids), np.nan)
+    faults = {}
     for i, molecule in enumerate(ids):
-        if molecule in matches:
-            row = rows[matches[molecule]]
-            cells[i], places[i] = row.cells[0], table.place(row)
-            values[i] = value = number(cells[i])
-            if row.fault or (cells[i] and value != value):
-                faults[i] = Note(places[i], molecule, row.fault or f"{table.labels[0]} is not a number: {cells[i]}")
+        if molecule not in matches:
+            continue
+        row = rows[matches[molecule]]
+        cells[i] = row.cells[0]
+        places[i] = table.place(row)
+        values[i] = number(cells[i])
+        if row.fault:
+            faults[i] = Note(places[i], molecule, row.fault)
+        elif cells[i] and math.isnan(values[i]):
+            faults[i] = Note(places[i], molecule, f"{table.labels[0]} is not a number: {cells[i]}")
 
     used = set(matches.values())
     unmatched = [
@@ -69,7 +77,8 @@ def join_column(
 def _rows_by_id(table: Sheet, known: set[str]) -> dict[str, Row]:
     rows: dict[str, Row] = {}
     for row in table.rows:
-        if not row.id or (row.aside and row.id in rows) or (row.fault and row.id in rows and row.id not in known):
+        may_conflict = not row.aside and (not row.fault or row.id in known)
+        if not row.id or (row.id in rows and not may_conflict):
             continue
         first = rows.setdefault(row.id, row)
         if first.cells != row.cells and number(first.cells[0]) != number(row.cells[0]):
@@ -102,10 +111,12 @@ def _match(names: Iterable[str], known: set[str]) -> tuple[dict[str, str], dict[
     for fold in folds:
         if not left:
             break
-        molecules, claims = defaultdict(list), defaultdict(list)
+        molecules = defaultdict(list)  # by folded id
+        claims = defaultdict(list)  # the row ids that may mean each molecule
         for molecule in sorted(known):
             molecules[fold(molecule)].append(molecule)
-        pending, left = left, []
+        pending = left
+        left = []
         for name in pending:
             found = next((molecules[key] for key in map(fold, _spellings(name)) if key in molecules), [])
             if len(found) > 1:

@@ -10,12 +10,13 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from deltaml.errors import Refusal
-from deltaml.sheets.cells import find, has_number, has_value, holds, names_ids
+from deltaml.sheets.cells import count_filled, find, has_number, has_value, holds, names_ids
 from deltaml.sheets.text import decode
 
 MAX_BYTES = 256 * 2**20  # after unpacking
@@ -23,7 +24,8 @@ MAX_LINES = 5_000_000
 MAX_CELLS = 50_000_000  # empty ones too
 
 SAMPLE = 200  # rows from which the layout is learned
-SPACE, GRID = " ", ""  # in place of a separator: runs of whitespace; a workbook's cells
+SPACE = " "  # in place of a separator: runs of whitespace
+GRID = ""  # in place of a separator: a workbook's cells
 _PACKED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh": bz2.open}
 _TRIM = "Keep only the rows and columns that are needed"
 _RULE = re.compile(r"[-=_:+|,;\s]*")
@@ -32,18 +34,31 @@ _WORD = re.compile(r'"([^"]*)"|(\S+)')
 _DECIMAL = r"(?<!\S)([-+−]?\d+[.,]\d+(?:[eEdD][-+]?\d+)?)(?!\S)"
 _GAP = re.compile(r"\s{2,}|\t|" + _DECIMAL)
 
-Record = tuple[int, list[str], str]  # line number, cells, and the line itself where whitespace separates
+
+class Record(NamedTuple):
+    """One row of a table file, before its cells are assigned to columns."""
+
+    line: int
+    cells: list[str]
+    text: str = ""  # the line itself, where whitespace separates
 
 
-def read_records(path: Path, names: list[str], sheet: str | None) -> tuple[str, str, list[Record]]:
-    """The table's name for messages, its separator and its records. `names` are the columns that it should hold."""
+class RawTable(NamedTuple):
+    """A table file's records, with its titles, header and comments still among them."""
+
+    name: str  # for messages
+    separator: str
+    records: list[Record]
+
+
+def read_records(path: Path, names: list[str], sheet: str | None) -> RawTable:
+    """Read a text table or one sheet of a workbook. `names` are the columns that it should hold."""
     data = _load(path)
     if data.startswith(b"PK\x03\x04"):
-        name, records = _worksheet(path.name, data, names, sheet)
-        return name, GRID, records
+        return _read_workbook(path.name, data, names, sheet)
     if sheet is not None:
         raise Refusal(f"{path.name}: not an xlsx workbook, so it has no sheet `{sheet}`")
-    return path.name, *_text(path.name, data, names)
+    return _read_text(path.name, data, names)
 
 
 def check_bytes(name: str, size: int) -> None:
@@ -65,10 +80,12 @@ def aligned_cells(text: str) -> list[str]:
 
 def as_header(record: Record) -> list[list[str]]:
     """The ways to read a record as a header, which may be commented out or hold names with spaces."""
-    _, cells, text = record
-    readings = [cells, aligned_cells(text)] if text else [cells]
-    readings = [[row[0].lstrip("# "), *row[1:]] for row in readings if row]
-    return [row[1:] if text and not row[0] else row for row in readings]
+    readings = [record.cells]
+    if record.text:
+        readings.append(aligned_cells(record.text))
+    uncommented = [[row[0].lstrip("# "), *row[1:]] for row in readings if row]
+    # Where whitespace separates, a `#` that stood alone was no column.
+    return [row[1:] if record.text and not row[0] else row for row in uncommented]
 
 
 def _load(path: Path) -> bytes:
@@ -87,41 +104,59 @@ def _load(path: Path) -> bytes:
     return data
 
 
-def _worksheet(file: str, data: bytes, names: list[str], wanted: str | None) -> tuple[str, list[Record]]:
+def _read_workbook(file: str, data: bytes, names: list[str], wanted: str | None) -> RawTable:
     """The wanted sheet, else the first that holds the names, else the first that holds anything."""
     import openpyxl
 
-    def cells(title: str, *, stored: bool) -> list[list[str]]:
-        page = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=stored)[title]
-        page.reset_dimensions()  # some programs write wrong ones
-        grid, count = [], 0
-        for row in page.iter_rows():
-            grid.append(["" if cell.value is None else _cell_text(cell) for cell in row])
-            check_extent(file, len(grid), count := count + len(row))
-        return grid
-
+    tables = []
     try:
-        check_bytes(file, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        members = zipfile.ZipFile(io.BytesIO(data)).infolist()
+        check_bytes(file, sum(member.file_size for member in members))
         with warnings.catch_warnings(action="ignore"):
-            pages = openpyxl.load_workbook(io.BytesIO(data), read_only=True).worksheets
-            titles = [page.title for page in sorted(pages, key=lambda page: page.sheet_state != "visible")]
-            found = []
-            for title in titles if wanted is None else [titles[i] for i in find(titles, wanted)]:
-                grid = cells(title, stored=False)
-                if any(cell.startswith("=") for row in grid for cell in row):
-                    pairs = zip(cells(title, stored=True), grid, strict=True)
-                    grid = [[value or formula for value, formula in zip(*pair, strict=True)] for pair in pairs]
-                records = [(line, row, "") for line, row in enumerate(grid, 1) if any(row)]
-                found.append((f"{file}, sheet {title}" if len(titles) > 1 else file, records))
-                if any(sum(map(bool, row)) > 1 and holds(row, names) for _, row, _ in records[:SAMPLE]):
-                    return found[-1]
+            sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True).worksheets
+            visible_first = sorted(sheets, key=lambda sheet: sheet.sheet_state != "visible")
+            titles = [sheet.title for sheet in visible_first]
+            candidates = titles if wanted is None else [titles[i] for i in find(titles, wanted)]
+            for title in candidates:
+                name = f"{file}, sheet {title}" if len(titles) > 1 else file
+                table = RawTable(name, GRID, _sheet_records(file, data, title))
+                rows = (record.cells for record in table.records[:SAMPLE])
+                if any(count_filled(row) > 1 and holds(row, names) for row in rows):
+                    return table
+                tables.append(table)
     except Refusal:
         raise
     except Exception as error:  # a damaged workbook can raise anything in openpyxl
         raise Refusal(f"{file}: not a readable xlsx workbook: {error}") from error
-    if not found:
+    if not tables:
         raise Refusal(f"{file}: no sheet `{wanted}`; it has {', '.join(titles)}")
-    return max(found, key=lambda page: bool(page[1]))
+    return next((table for table in tables if table.records), tables[0])
+
+
+def _sheet_records(file: str, data: bytes, title: str) -> list[Record]:
+    """A sheet's rows that hold anything. A formula gives way to its stored value, if it has one."""
+    grid = _sheet_grid(file, data, title, stored_values=False)
+    if any(cell.startswith("=") for row in grid for cell in row):
+        stored = _sheet_grid(file, data, title, stored_values=True)
+        grid = [
+            [value or formula for value, formula in zip(values, formulas, strict=True)]
+            for values, formulas in zip(stored, grid, strict=True)
+        ]
+    return [Record(line, row) for line, row in enumerate(grid, 1) if any(row)]
+
+
+def _sheet_grid(file: str, data: bytes, title: str, *, stored_values: bool) -> list[list[str]]:
+    import openpyxl
+
+    sheet = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=stored_values)[title]
+    sheet.reset_dimensions()  # some programs write wrong ones
+    grid = []
+    cell_count = 0
+    for row in sheet.iter_rows():
+        grid.append(["" if cell.value is None else _cell_text(cell) for cell in row])
+        cell_count += len(row)
+        check_extent(file, len(grid), cell_count)
+    return grid
 
 
 def _cell_text(cell: Any) -> str:
@@ -129,7 +164,9 @@ def _cell_text(cell: Any) -> str:
     if cell.data_type == "f":
         return value if isinstance(value, str) else "=(array formula)"
     if cell.data_type == "n" and abs(value) < 1e15 and value == int(value):
-        return str(int(value)).zfill(0 if cell.number_format.strip("0") else len(cell.number_format))
+        zero_padded = not cell.number_format.strip("0")  # a format such as 000000
+        width = len(cell.number_format) if zero_padded else 0
+        return str(int(value)).zfill(width)
     return _plain(str(value)).strip()
 
 
@@ -140,29 +177,40 @@ def _plain(text: str) -> str:
     return text
 
 
-def _text(file: str, data: bytes, names: list[str]) -> tuple[str, list[Record]]:
+def _read_text(file: str, data: bytes, names: list[str]) -> RawTable:
     if b"\0" in data:
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
         raise Refusal(f"{file}, line {line}: binary data or UTF-16, not UTF-8 text. Save it as CSV UTF-8 or xlsx")
-    check_extent(file, max(data.count(b"\n"), data.count(b"\r")), max(map(data.count, b",;|\t")))
+    line_count = max(data.count(b"\n"), data.count(b"\r"))
+    cell_count = max(data.count(separator) for separator in b",;|\t")
+    check_extent(file, line_count, cell_count)
     lines = io.StringIO(_plain(decode(data)), newline=None).readlines()
     if lines and (declared := re.fullmatch(r'"?sep=([^"\n])"?[,;\s]*', lines[0], re.IGNORECASE)):
-        separator, lines[0] = declared[1], "\n"
+        separator = declared[1]
+        lines[0] = "\n"
     else:
-        separator = _separator(lines, names)
-    return separator, list(_split(file, lines, separator))
+        separator = _guess_separator(lines, names)
+    return RawTable(file, separator, list(_split(file, lines, separator)))
 
 
 def _split(file: str, lines: list[str], separator: str) -> Iterator[Record]:
     """The records that hold anything. Comments stay, since a header may be one."""
     if separator == SPACE:
-        for line, text in enumerate(lines, 1):
-            if not _RULE.fullmatch(text):
-                text = text.strip().partition(" # ")[0]
-                yield line, [a or b for a, b in _WORD.findall(text)] if '"' in text else text.split(), text
-        return
+        return _split_at_whitespace(lines)
+    return _split_as_csv(file, lines, separator)
 
-    start = 1
+
+def _split_at_whitespace(lines: list[str]) -> Iterator[Record]:
+    for line, text in enumerate(lines, 1):
+        if _RULE.fullmatch(text):
+            continue
+        text = text.strip().partition(" # ")[0]
+        cells = [quoted or bare for quoted, bare in _WORD.findall(text)] if '"' in text else text.split()
+        yield Record(line, cells, text)
+
+
+def _split_as_csv(file: str, lines: list[str], separator: str) -> Iterator[Record]:
+    start = 1  # the line on which the current record begins
 
     def feed() -> Iterator[str]:
         for line, text in enumerate(lines, 1):
@@ -177,28 +225,55 @@ def _split(file: str, lines: list[str], separator: str) -> Iterator[Record]:
     try:
         for cells in reader:
             if not _RULE.fullmatch("".join(cells)):
-                yield start, list(map(str.strip, cells)), ""
+                yield Record(start, list(map(str.strip, cells)))
             start = reader.line_num + 1
     except csv.Error as error:
         raise Refusal(f"{file}, line {start}: {error}") from error
 
 
-def _separator(lines: list[str], names: list[str]) -> str:
+def _guess_separator(lines: list[str], names: list[str]) -> str:
     """Among those that reveal the names, the first that yields rows of numbers about as well as any."""
-    samples: dict[str, list[Record]] = {}
-    for separator in "\t;|," + SPACE:
-        samples[separator] = []
-        try:
-            for record in islice(_split("", lines, separator), SAMPLE):
-                samples[separator].append(record)
-        except Refusal:
-            continue  # raised again if this separator is chosen
-    heads = {s: [cells for record in sample for cells in as_header(record)] for s, sample in samples.items()}
-    named = [s for s in samples if any(holds(cells, names) for cells in heads[s])] or list(samples)
-    headed = [s for s in named if s != SPACE and any(len(cells) > 1 and names_ids(cells) for cells in heads[s])]
-    tables = {s: [cells for _, cells, _ in samples[s] if not COMMENT.match(cells[0])] for s in headed or named}
-    for telling in (has_value, has_number, any):
-        share = {s: sum(len(row) > 1 and telling(row) for row in rows) / (len(rows) or 1) for s, rows in tables.items()}
-        if (best := max(share.values())) > 0.25:
-            return next(s for s in share if share[s] > best / 2)
+    samples = {separator: _sample(lines, separator) for separator in "\t;|," + SPACE}
+    tables = {
+        separator: [record.cells for record in samples[separator] if not COMMENT.match(record.cells[0])]
+        for separator in _revealing_header(samples, names)
+    }
+    for is_data in (has_value, has_number, any):
+        shares = {separator: _share_of_data(rows, is_data) for separator, rows in tables.items()}
+        best = max(shares.values())
+        if best > 0.25:
+            return next(separator for separator, share in shares.items() if share > best / 2)
     return next(iter(tables))
+
+
+def _sample(lines: list[str], separator: str) -> list[Record]:
+    """The first records under this separator, as far as they can be read."""
+    records = []
+    with suppress(Refusal):  # raised again if this separator is chosen
+        for record in islice(_split("", lines, separator), SAMPLE):
+            records.append(record)
+    return records
+
+
+def _revealing_header(samples: dict[str, list[Record]], names: list[str]) -> list[str]:
+    """The separators that reveal the names and a column of ids; else those that reveal the names; else all."""
+    with_names = []
+    with_ids = []
+    headers = {
+        separator: [cells for record in sample for cells in as_header(record)] for separator, sample in samples.items()
+    }
+    for separator in samples:
+        if any(holds(cells, names) for cells in headers[separator]):
+            with_names.append(separator)
+    candidates = with_names or list(samples)
+    for separator in candidates:
+        if separator != SPACE and any(len(cells) > 1 and names_ids(cells) for cells in headers[separator]):
+            with_ids.append(separator)
+    return with_ids or candidates
+
+
+def _share_of_data(rows: list[list[str]], is_data: Callable[[list[str]], bool]) -> float:
+    """The share of rows that have several cells and pass the test."""
+    if not rows:
+        return 0.0
+    return sum(len(row) > 1 and is_data(row) for row in rows) / len(rows)

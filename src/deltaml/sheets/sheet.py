@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deltaml.errors import Refusal
-from deltaml.sheets.cells import fold, has_number, has_value, plain_numbers, split_number
+from deltaml.sheets.cells import count_filled, fold, has_number, has_value, plain_numbers, split_number
 from deltaml.sheets.layout import Layout, find_layout
 from deltaml.sheets.records import GRID, SAMPLE, Record, check_extent, read_records
 
@@ -32,6 +32,14 @@ class Sheet:
         return f"{self.name}, line {row.line}"
 
 
+class _Fitted(NamedTuple):
+    """A record with one cell for each column; or with its cells as they were read, and a `fault`."""
+
+    line: int
+    cells: list[str]
+    fault: str = ""
+
+
 def scan_sheet(
     path: Path, columns: Sequence[str | int], *, id_column: str | int | None = None, sheet: str | None = None
 ) -> Sheet:
@@ -47,54 +55,81 @@ def scan_sheet(
 
 
 def _rows(layout: Layout, body: list[Record], key: int, asked: list[int]) -> list[Row]:
-    header = [fold(cell) for cell in layout.header]
-    titles = {header[i] for i in asked} - {""} if header else set()
-    id_title = header[key] if header else ""
-    watched = {*titles, id_title} - {""}
-    kept: list[tuple[int, list[str], str]] = []
-    for line, cells, text in body:
-        if not watched.isdisjoint(map(str.casefold, cells)) or (header and fold(cells[0]) == header[0] != ""):
-            folded = [fold(cell) for cell in cells]
-            if " ".join(folded).split() == " ".join(header).split():
-                continue
-            if id_title in folded and (id_title or titles <= {*folded}) and not has_value(cells):
-                raise Refusal(f"{layout.name}, line {line}: a second header, unlike that on line {layout.line}")
-        if fitted := layout.fit(cells, text):
-            kept.append((line, fitted, ""))
-        else:
-            fault = f"{len(cells)} cells where {layout.width} are expected, so values may have shifted"
-            split = layout.separator == "," and split_number(cells)
-            kept.append((line, cells, fault + (". Decimal commas need `;` between cells" if split else "")))
-
-    end = len(kept)
-    while end > 1:
-        _, cells, fault = kept[end - 1]
-        remark = sum(map(bool, cells)) == 1 or (fault and layout.numeric and not has_value(cells))
-        if not remark and not _SUMMARY.fullmatch(cells[0]):
-            break
-        end -= 1
-    faulty = [(line, fault) for line, _, fault in kept[:end] if fault]
-    if 2 * len(faulty) > end:
-        raise Refusal(f"{layout.name}, line {faulty[0][0]}: {faulty[0][1]}")
-    if not kept:
-        raise layout.refusal("a header, but no rows below it")
-    if (
-        layout.separator == ","
-        and not header
-        and all(split_number(c) and "." not in "".join(c[1:]) for _, c, _ in kept)
-    ):
-        raise layout.refusal("these commas may be decimal marks. Add a header, or put `;` between cells")
-
-    columns = [_column(layout, kept, i) for i in asked]
+    """`key` is the position of the ids, and `asked` are those of the values."""
+    records = [_fitted(layout, record) for record in _without_repeated_headers(layout, body, key, asked)]
+    footer_start = _footer_start(layout, records)
+    _check_readable(layout, records, footer_start)
+    columns = [_column(layout, records, position) for position in asked]
     rows = []
-    for n, ((line, cells, fault), *values) in enumerate(zip(kept, *columns, strict=True)):
-        name = cells[key] if key < len(cells) else ""
-        if name or fault or has_number(values):  # else a row of units, or a remark
-            rows.append(Row(line, name, tuple(values), fault, n >= end or bool(_SUMMARY.fullmatch(name))))
+    for n, (record, *values) in enumerate(zip(records, *columns, strict=True)):
+        name = record.cells[key] if key < len(record.cells) else ""
+        if name or record.fault or has_number(values):  # else a row of units, or a remark
+            aside = n >= footer_start or bool(_SUMMARY.fullmatch(name))
+            rows.append(Row(record.line, name, tuple(values), record.fault, aside))
     return rows
 
 
-def _column(layout: Layout, kept: list[Record], i: int) -> list[str]:
-    cells = ["" if fault else row[i] for _, row, fault in kept]
-    context = (cell for _, row, _ in kept[:SAMPLE] for cell in row)
-    return plain_numbers(cells, lambda n: f"{layout.name}, line {kept[n][0]}", context, typed=layout.separator == GRID)
+def _without_repeated_headers(layout: Layout, body: list[Record], key: int, asked: list[int]) -> list[Record]:
+    """Leave out copies of the header, and refuse a second header that differs."""
+    if not layout.header:
+        return body
+    header = [fold(cell) for cell in layout.header]
+    titles = {header[i] for i in asked} - {""}
+    id_title = header[key]
+    watched = {*titles, id_title} - {""}
+    kept = []
+    for record in body:
+        has_title = not watched.isdisjoint(map(str.casefold, record.cells))
+        if has_title or (header[0] and fold(record.cells[0]) == header[0]):
+            folded = [fold(cell) for cell in record.cells]
+            if " ".join(folded).split() == " ".join(header).split():
+                continue
+            like_header = id_title in folded and (id_title or titles <= set(folded))
+            if like_header and not has_value(record.cells):
+                raise Refusal(f"{layout.name}, line {record.line}: a second header, unlike that on line {layout.line}")
+        kept.append(record)
+    return kept
+
+
+def _fitted(layout: Layout, record: Record) -> _Fitted:
+    if cells := layout.fit(record.cells, record.text):
+        return _Fitted(record.line, cells)
+    fault = f"{len(record.cells)} cells where {layout.width} are expected, so values may have shifted"
+    if layout.separator == "," and split_number(record.cells):
+        fault += ". Decimal commas need `;` between cells"
+    return _Fitted(record.line, record.cells, fault)
+
+
+def _footer_start(layout: Layout, records: list[_Fitted]) -> int:
+    """The index from which only remarks and totals follow. The first record is never one of them."""
+    start = len(records)
+    while start > 1:
+        record = records[start - 1]
+        is_prose = record.fault and layout.numeric and not has_value(record.cells)
+        is_remark = count_filled(record.cells) == 1 or is_prose
+        if not is_remark and not _SUMMARY.fullmatch(record.cells[0]):
+            break
+        start -= 1
+    return start
+
+
+def _check_readable(layout: Layout, records: list[_Fitted], footer_start: int) -> None:
+    """Refuse a table that is mostly faulty, has no rows, or may have been split at its decimal commas."""
+    faulty = [record for record in records[:footer_start] if record.fault]
+    if 2 * len(faulty) > footer_start:
+        raise Refusal(f"{layout.name}, line {faulty[0].line}: {faulty[0].fault}")
+    if not records:
+        raise layout.refusal("a header, but no rows below it")
+    if layout.separator == "," and not layout.header:
+        rows = (record.cells for record in records)
+        if all(split_number(row) and "." not in "".join(row[1:]) for row in rows):
+            raise layout.refusal("these commas may be decimal marks. Add a header, or put `;` between cells")
+
+
+def _column(layout: Layout, records: list[_Fitted], position: int) -> list[str]:
+    def place(index: int) -> str:
+        return f"{layout.name}, line {records[index].line}"
+
+    cells = ["" if record.fault else record.cells[position] for record in records]
+    context = (cell for record in records[:SAMPLE] for cell in record.cells)
+    return plain_numbers(cells, place, context, typed=layout.separator == GRID)

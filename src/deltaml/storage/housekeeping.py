@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from deltaml.errors import Refusal
 from deltaml.storage import hdf, temporary
@@ -36,6 +36,16 @@ class _User:
     since: float
 
 
+class _Usage(NamedTuple):
+    """What a stage holds after any pruning. Sizes are in bytes."""
+
+    stage: str
+    files: int
+    size: int
+    unused: int
+    removed: int
+
+
 def enrol(root: Path, folder: Path, receipts: Sequence[str]) -> None:
     """Note that the study in `folder`, whose jobs write these `receipts`, uses the cache at `root`."""
     note = root / "users" / f"{digest(folder.resolve())}.json"
@@ -52,17 +62,17 @@ def using(root: Path, owner: Path, command: str) -> Iterator[Cache]:
     earlier = {name for user in _earlier(note) for name in user.files}
     cache = Cache(root)
 
-    def write(finished: bool) -> None:
+    def write(*, finished: bool) -> None:
         files = sorted(earlier | {path.name for path in cache.used})
         with suppress(OSError):
             _write(note, owner, command=command, files=files, finished=finished)
 
-    write(False)
+    write(finished=False)
     try:
         yield cache
         earlier.clear()
     finally:
-        write(True)
+        write(finished=True)
 
 
 def tidy(root: Path, *, prune: bool = False, levels: bool = False) -> str:
@@ -77,36 +87,65 @@ def tidy(root: Path, *, prune: bool = False, levels: bool = False) -> str:
     users = {user.name: user for note in sorted(root.glob("users/*.json")) for user in _users_in(note)}
     if prune and not (root / "users").is_dir():
         raise Refusal(f"{root}: no study has recorded its use of this cache. Run your studies again first")
-    unfinished = [user for user in users.values() if not user.finished]
     used = set().union(*(user.files for user in users.values()))
-    since = min((user.since for user in unfinished), default=float("inf"))
+    since = min((user.since for user in users.values() if not user.finished), default=float("inf"))
     removable = (*_REBUILT, "levels") if levels else _REBUILT
 
-    rows, freed, spared = [("stage", "files", "size", "unused")], 0, 0
+    usages = []
     for stage, files in sorted(held.items()):
-        known = stage.split("/")[0] in (*_REBUILT, "levels")
-        unused = [path for path, stat in files.items() if known and path.name not in used and stat.st_mtime < since]
-        if prune and stage.split("/")[0] in removable:
-            while unused:
-                (path := unused.pop()).unlink(missing_ok=True)
-                freed += files.pop(path).st_size
-        idle = sum(files[path].st_size for path in unused)
-        spared += idle
-        rows.append((stage, str(len(files)), _size(sum(stat.st_size for stat in files.values())), _size(idle)))
+        remove = prune and _top_folder(stage) in removable
+        usages.append(_tidy_stage(stage, files, used, since, remove=remove))
+    lines = [*_usage_lines(usages), *_user_lines(list(users.values()))]
     if prune:
         temporary.sweep(root)
-
-    width = max(len(row[0]) for row in rows)
-    lines = [f"{stage:<{width}}  {count:>7}  {size:>9}  {idle:>9}" for stage, count, size, idle in rows]
-    lines.append("Used by:" if users else "No study uses it.")
-    lines += [f"  {user.name}{' (running or unfinished)' * (user in unfinished)}" for user in users.values()]
-    if unfinished:
-        lines.append("All that was written since an unfinished study began counts as used.")
-    if prune:
-        lines.append(f"Removed {_size(freed)}.")
-    if prune and spared:
-        lines.append(f"Kept {_size(spared)} of computed levels that no study uses. Add --levels to remove them too.")
+        lines += _pruning_lines(usages)
     return "\n".join(lines)
+
+
+def _top_folder(stage: str) -> str:
+    return stage.split("/")[0]
+
+
+def _tidy_stage(stage: str, files: dict[Path, os.stat_result], used: set[str], since: float, *, remove: bool) -> _Usage:
+    """Measure a stage, and perhaps `remove` its unused files: those not named in `used`, and older than `since`."""
+    unused = []
+    if _top_folder(stage) in (*_REBUILT, "levels"):
+        unused = [path for path, stat in files.items() if path.name not in used and stat.st_mtime < since]
+    size = sum(stat.st_size for stat in files.values())
+    unused_size = sum(files[path].st_size for path in unused)
+    if not remove:
+        return _Usage(stage, len(files), size, unused=unused_size, removed=0)
+    for path in reversed(unused):
+        path.unlink(missing_ok=True)
+    return _Usage(stage, len(files) - len(unused), size - unused_size, unused=0, removed=unused_size)
+
+
+def _usage_lines(usages: list[_Usage]) -> list[str]:
+    rows = [("stage", "files", "size", "unused")]
+    rows += [(usage.stage, str(usage.files), _size(usage.size), _size(usage.unused)) for usage in usages]
+    width = max(len(stage) for stage, *_ in rows)
+    return [f"{stage:<{width}}  {files:>7}  {size:>9}  {unused:>9}" for stage, files, size, unused in rows]
+
+
+def _user_lines(users: list[_User]) -> list[str]:
+    if not users:
+        return ["No study uses it."]
+    lines = ["Used by:"]
+    for user in users:
+        state = "" if user.finished else " (running or unfinished)"
+        lines.append(f"  {user.name}{state}")
+    if not all(user.finished for user in users):
+        lines.append("All that was written since an unfinished study began counts as used.")
+    return lines
+
+
+def _pruning_lines(usages: list[_Usage]) -> list[str]:
+    removed = sum(usage.removed for usage in usages)
+    kept = sum(usage.unused for usage in usages)
+    lines = [f"Removed {_size(removed)}."]
+    if kept:
+        lines.append(f"Kept {_size(kept)} of computed levels that no study uses. Add --levels to remove them too.")
+    return lines
 
 
 def _write(note: Path, owner: Path, **content: Any) -> None:
@@ -131,19 +170,25 @@ def _users_in(note: Path) -> Iterator[_User]:
         for place in {(note.parents[1] / name).resolve() for name in content["folders"]}:
             with suppress(FileNotFoundError, NotADirectoryError):
                 if "command" in content:
-                    place.stat()
+                    place.stat()  # raises if the owner is gone
                     yield _User(f"{place}: {content['command']}", set(content["files"]), content["finished"], since)
-                    continue
-                next((place / "work").iterdir(), None)
-                receipts = [read_receipt(place / name) for name in content["receipts"]]
-                if not (finished := None not in receipts):
-                    receipts = [read_receipt(receipt) for receipt in place.glob("work/*/*.json")]
-                files = {Path(name).name for receipt in receipts for name in receipt or ()}
-                yield _User(str(place), files, finished, since)
+                else:
+                    yield _study_user(place, content, since)
     except (ValueError, LookupError, TypeError):
         raise Refusal(f"{note} is damaged. Run its study again, or delete the file") from None
     except OSError as error:
         raise Refusal(f"cannot tell what the study of {note} uses: {error}") from None
+
+
+def _study_user(folder: Path, note_content: dict[str, Any], since: float) -> _User:
+    """The study whose results are in `folder`. It has finished once all of its receipts are there."""
+    next((folder / "work").iterdir(), None)  # raises if the results are gone or cannot be read
+    receipts = [read_receipt(folder / name) for name in note_content["receipts"]]
+    finished = None not in receipts
+    if not finished:
+        receipts = [read_receipt(receipt) for receipt in folder.glob("work/*/*.json")]
+    files = {Path(name).name for receipt in receipts for name in receipt or ()}
+    return _User(str(folder), files, finished, since)
 
 
 def _files(root: Path) -> dict[str, dict[Path, os.stat_result]]:
@@ -156,6 +201,10 @@ def _files(root: Path) -> dict[str, dict[Path, os.stat_result]]:
     return held
 
 
-def _size(count: int) -> str:
-    power = min((len(str(count)) - 1) // 3, 4)
-    return f"{count / 1000**power:.1f} {' kMGT'[power]}B" if power else f"{count} B"
+def _size(byte_count: int) -> str:
+    if byte_count < 1000:
+        return f"{byte_count} B"
+    units = ("B", "kB", "MB", "GB", "TB")
+    digits = len(str(byte_count))
+    power = min((digits - 1) // 3, len(units) - 1)
+    return f"{byte_count / 1000**power:.1f} {units[power]}"
