@@ -10,8 +10,8 @@ from deltaml.levels.calculators.xtbml import ATOMIC
 Arrays = Mapping[str, np.ndarray]
 
 _MATRICES = ("bond_orders", "band_energies", "overlaps", "polarisabilities")
-_LEVELS = ("gap", "chem_pot", "HOAO", "LUAO")
-_HIGHEST_LEVEL = 50  # eV; tblite gives 10¹⁵ for an atom with no occupied or no empty orbital, such as a bare ion
+_ORBITAL_ENERGIES = ("gap", "chem_pot", "HOAO", "LUAO")
+_ENERGY_LIMIT = 50  # eV; tblite gives 10¹⁵ for an atom with no occupied or no empty orbital, such as a bare ion
 
 
 def electronic_features(around: Neighbours, results: Sequence[Arrays]) -> Features:
@@ -20,29 +20,49 @@ def electronic_features(around: Neighbours, results: Sequence[Arrays]) -> Featur
     def joined(name: str, *row: int) -> np.ndarray:
         return np.concatenate([result[name].reshape(-1, *row) for result in results], dtype=float)
 
-    charges = joined("charges")
-    potential = charges[around.second] / around.apart
-    features = {"charge": charges, "potential": around.total(potential)}
-    features["attraction"] = charges * around.total(potential * around.loose)
+    features = _charge_features(around, joined("charges"))
     for name in _MATRICES:
         if name in results[0]:
-            matrix = joined(name)
-            bonds, contacts = matrix[around.bonds], matrix * around.loose
-            features |= {
-                f"{name}.own": matrix[around.diagonal],
-                f"{name}.bonds": around.bonded(bonds),
-                f"{name}.squares": around.bonded(bonds**2),
-                f"{name}.families": around.by_family(bonds),
-                f"{name}.contacts": around.total(contacts),
-                f"{name}.far": around.total(contacts * np.minimum(around.apart - 2, 2)),
-            }
+            features |= _matrix_features(around, name, joined(name))
     if "gradient" in results[0]:
-        gradient = joined("gradient", 3)
-        along = np.sum((gradient[around.head] - gradient[around.tail]) * around.direction, axis=1)
-        features["pull"] = around.bonded(along)
-        features["force"] = np.sqrt(np.sum(gradient**2, axis=1) + 25)
+        features |= _gradient_features(around, joined("gradient", 3))
     if "atomic" in results[0]:
-        features |= dict(zip(ATOMIC, joined("atomic", len(ATOMIC)).T, strict=True))
-        for name in (*_LEVELS, *(f"ext_{name}" for name in _LEVELS)):
-            features[name] = features[name].clip(-_HIGHEST_LEVEL, _HIGHEST_LEVEL)
+        features |= _atomic_features(joined("atomic", len(ATOMIC)))
+    return features
+
+
+def _charge_features(around: Neighbours, charges: np.ndarray) -> Features:
+    potential = charges[around.second] / around.apart
+    return {
+        "charge": charges,
+        "potential": around.total(potential),
+        "attraction": charges * around.total(potential * around.loose),
+    }
+
+
+def _matrix_features(around: Neighbours, name: str, matrix: np.ndarray) -> Features:
+    """Sums over an atom's row of a matrix, which has a value for each pair."""
+    bonds = matrix[around.bonds]
+    contacts = matrix * around.loose
+    return {
+        f"{name}.own": matrix[around.diagonal],
+        f"{name}.bonds": around.bonded(bonds),
+        f"{name}.squares": around.bonded(bonds**2),
+        f"{name}.families": around.by_family(bonds),
+        f"{name}.contacts": around.total(contacts),
+        f"{name}.far": around.total(contacts * np.minimum(around.apart - 2, 2)),
+    }
+
+
+def _gradient_features(around: Neighbours, gradient: np.ndarray) -> Features:
+    along_bonds = np.sum((gradient[around.head] - gradient[around.tail]) * around.direction, axis=1)
+    return {"pull": around.bonded(along_bonds), "force": np.sqrt(np.sum(gradient**2, axis=1) + 25)}
+
+
+def _atomic_features(table: np.ndarray) -> Features:
+    """The columns of `ATOMIC`, with the orbital energies bounded."""
+    features = dict(zip(ATOMIC, table.T, strict=True))
+    for energy in _ORBITAL_ENERGIES:
+        for name in (energy, f"ext_{energy}"):
+            features[name] = features[name].clip(-_ENERGY_LIMIT, _ENERGY_LIMIT)
     return features

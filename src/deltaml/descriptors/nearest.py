@@ -15,7 +15,7 @@ def lanczos_basis(x: np.ndarray, count: int) -> np.ndarray:
     vector = np.random.default_rng(0).normal(size=len(x)).astype(x.dtype) @ x
     for step in range(len(basis)):
         before = np.linalg.norm(vector)
-        for _ in range(2):
+        for _ in range(2):  # one pass of Gram-Schmidt leaves rounding errors
             vector -= (basis[:step] @ vector) @ basis[:step]
         if np.linalg.norm(vector) <= 100 * np.finfo(x.dtype).eps * before:
             return basis[:step]
@@ -35,16 +35,21 @@ class NearestNeighbours:
     def project(self, vectors: np.ndarray) -> np.ndarray:
         """Coordinates in the subspace. Vectors of another length are taken to end in zeros, as Coulomb matrices do."""
         width = len(self.centre)
-        vectors = np.pad(vectors[:, :width], ((0, 0), (0, max(0, width - vectors.shape[1]))))
+        lacking = max(0, width - vectors.shape[1])
+        vectors = np.pad(vectors[:, :width], ((0, 0), (0, lacking)))
         return ((vectors - self.centre) @ self.basis.T).astype(float)
 
     def nearest(self, vectors: np.ndarray, count: int) -> np.ndarray:
         """For each vector, the places of the `count` nearest known ones, nearest first."""
         found = np.zeros((len(vectors), min(count, len(self.points))), dtype=int)
-        halves, batch = np.sum(self.points**2, axis=1) / 2, 1 + _ENTRIES // len(self.points)
-        for start in range(0, len(vectors), batch):
-            apart = halves - self.project(vectors[start : start + batch]) @ self.points.T
+        half_squares = np.sum(self.points**2, axis=1) / 2
+        batch_size = 1 + _ENTRIES // len(self.points)
+        for start in range(0, len(vectors), batch_size):
+            batch = slice(start, start + batch_size)
+            # |p|²/2 − q·p puts the known points p in the same order as their distance from q.
+            scores = half_squares - self.project(vectors[batch]) @ self.points.T
             for rank in range(found.shape[1]):
-                found[start : start + batch, rank] = places = apart.argmin(axis=1)
-                apart[np.arange(len(apart)), places] = np.inf
+                places = scores.argmin(axis=1)
+                found[batch, rank] = places
+                scores[np.arange(len(scores)), places] = np.inf
         return found

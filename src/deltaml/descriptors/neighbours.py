@@ -55,7 +55,8 @@ class Neighbours:
         self.stretch = stretch[self.bonds]
         self.strength = (1 / (1 + np.exp((self.stretch - BONDED) / _SOFTNESS)) - _NEGLIGIBLE).clip(0)
         self.direction = steps[self.bonds] / self.apart[self.bonds, None]
-        self.tail, self.head = self.first[self.bonds], self.second[self.bonds]
+        self.tail = self.first[self.bonds]
+        self.head = self.second[self.bonds]
         count = len(self.bonds)
         self.incidence = csr_array((self.strength, (self.tail, np.arange(count))), (len(owners), count))
         self.adjacency = csr_array((self.strength, (self.tail, self.head)), (len(owners), len(owners)))
@@ -70,7 +71,8 @@ class Neighbours:
 
     def by_family(self, by_bond: np.ndarray) -> np.ndarray:
         """`bonded`, with a column for each family of neighbour."""
-        return self.bonded(by_bond[:, None] * np.eye(self.family_count)[self.family[self.head]])
+        one_hot = np.eye(self.family_count)[self.family[self.head]]
+        return self.bonded(by_bond[:, None] * one_hot)
 
     @cached_property
     def loose(self) -> np.ndarray:

@@ -7,7 +7,8 @@ from deltaml.descriptors.neighbours import Features, Neighbours
 
 def shape_features(around: Neighbours) -> Features:
     """Smooth functions of the geometry alone."""
-    ones, strain = np.ones(len(around.bonds)), around.stretch - 1
+    ones = np.ones(len(around.bonds))
+    strain = around.stretch - 1
     return {
         "bonds": around.bonded(ones),
         "neighbours": around.by_family(ones),
@@ -26,22 +27,30 @@ def _angles(around: Neighbours) -> Features:
     Seen along a bond, each other bond at one end is a complex number z. The sum over torsions is then the real part
     of (Σ zᵐ at one end) times the conjugate of (Σ zᵐ at the other).
     """
-    count, direction = len(around.bonds), around.direction
-    others = around.incidence[around.tail].tocoo()
-    bond, other, weight = others.row, others.col, others.data * (others.row != others.col)
-    axis = direction * np.sign(around.head - around.tail)[:, None]
-    across = np.cross(axis, np.eye(3)[np.abs(axis).argmin(axis=1)])
-    across /= np.linalg.norm(across, axis=1, keepdims=True)
-    seen = np.sum((across + 1j * np.cross(axis, across))[bond] * direction[other], axis=1)
+    count = len(around.bonds)
+    direction = around.direction
+    pairs = around.incidence[around.tail].tocoo()  # of bonds that start at the same atom
+    bond, other = pairs.row, pairs.col
+    weight = np.where(bond == other, 0, pairs.data)
+    axis = direction * np.sign(around.head - around.tail)[:, None]  # the same from both ends of a bond
+    z = np.sum(_normal_plane(axis)[bond] * direction[other], axis=1)
     cosine = np.sum(direction[bond] * direction[other], axis=1)
-    reverse = np.lexsort((around.tail, around.head))
+    reverse = np.lexsort((around.tail, around.head))  # each bond, from its other end
     features = {}
     for order in (1, 2, 3):
-        powers = weight * seen**order
+        powers = weight * z**order
         sums = np.bincount(bond, powers.real, count) + 1j * np.bincount(bond, powers.imag, count)
         features[f"torsion{order}"] = around.bonded((sums * sums[reverse].conj()).real)
         features[f"angle{order}"] = around.bonded(np.bincount(bond, weight * cosine**order, count))
     return features
+
+
+def _normal_plane(axes: np.ndarray) -> np.ndarray:
+    """u + iv for each unit axis, where u and v are orthonormal and perpendicular to it."""
+    least_parallel = np.eye(3)[np.abs(axes).argmin(axis=1)]
+    u = np.cross(axes, least_parallel)
+    u /= np.linalg.norm(u, axis=1, keepdims=True)
+    return u + 1j * np.cross(axes, u)
 
 
 def _rings(around: Neighbours) -> Features:
@@ -49,14 +58,15 @@ def _rings(around: Neighbours) -> Features:
 
     Row i of Pₖ is kept as a dense row over its own molecule's atoms.
     """
-    flat, adjacency = around.flat, around.adjacency
+    flat = around.flat
+    adjacency = around.adjacency
     atoms = np.arange(len(flat.numbers))
-    own = atoms - flat.offsets[flat.owners]
-    start = np.zeros((len(atoms), own.max() + 1))
-    start[atoms, own] = 1
+    own = atoms - flat.offsets[flat.owners]  # each atom's place in its molecule
+    identity = np.zeros((len(atoms), own.max() + 1))
+    identity[atoms, own] = 1
     branches = (adjacency * adjacency).sum(axis=1)[:, None] - 1
-    before = adjacency @ start
-    walks = adjacency @ before - (branches + 1) * start
+    before = adjacency @ identity
+    walks = adjacency @ before - (branches + 1) * identity
     features = {}
     for length in range(3, 7):
         before, walks = walks, adjacency @ walks - branches * before

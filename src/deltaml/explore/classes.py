@@ -29,12 +29,9 @@ class Projections:
         means = np.array([len(own) ** 0.5 * x[own].mean(axis=0) for own in members])
         self.between = means.T @ means
         self.within = self.total - self.between
-        self.rebuilt = np.zeros_like(self.total)
-        for own in (x[own] for own in members if len(own) > 1):
-            self.rebuilt += own.T @ (misfit(neighbour_graph(own, neighbours), own) @ own)
-        near = sparse.coo_array(neighbour_graph(x, neighbours))
-        rivals = Graph(((labels[near.row] != labels[near.col]) / neighbours, (near.row, near.col)), near.shape)
-        self.repelled = repulsion * x.T @ (laplacian(rivals)[0] @ x)
+        self.reconstruction = _reconstruction_scatter(x, members, neighbours)
+        rival_laplacian, _ = laplacian(_rival_graph(x, labels, neighbours))
+        self.repulsion = repulsion * x.T @ (rival_laplacian @ x)
 
     def lda(self, count: int) -> np.ndarray:
         """S_B v = λ S_W v. Axes beyond the rank of S_B follow the variance that is left."""
@@ -47,11 +44,28 @@ class Projections:
 
     def class_lpp(self, count: int) -> np.ndarray:
         """LPP on a clique for each class. With weights 1 / its size, XᵀLX is S_W, so no clique is ever formed."""
-        return minimise_trace(self.within - self.repelled, count, definite(self.total))
+        return minimise_trace(self.within - self.repulsion, count, definite(self.total))
 
     def class_onpp(self, count: int) -> np.ndarray:
         """ONPP, rebuilding each point from neighbours of its own class."""
-        return minimise_trace(self.rebuilt - self.repelled, count)
+        return minimise_trace(self.reconstruction - self.repulsion, count)
+
+
+def _reconstruction_scatter(x: np.ndarray, members: list[np.ndarray], neighbours: int) -> np.ndarray:
+    """XᵀMX, summed over the classes: the scatter of the errors in rebuilding points from neighbours of their class."""
+    scatter = np.zeros((x.shape[1], x.shape[1]), x.dtype)
+    for places in members:
+        if len(places) > 1:
+            points = x[places]
+            scatter += points.T @ (misfit(neighbour_graph(points, neighbours), points) @ points)
+    return scatter
+
+
+def _rival_graph(x: np.ndarray, labels: np.ndarray, neighbours: int) -> Graph:
+    """The neighbour graph, with weight only on the edges between different classes."""
+    edges = sparse.coo_array(neighbour_graph(x, neighbours))
+    weights = (labels[edges.row] != labels[edges.col]) / neighbours
+    return Graph((weights, (edges.row, edges.col)), edges.shape)
 
 
 PROJECTIONS = ("lda", "trace_ratio", "class_lpp", "class_onpp")
@@ -69,21 +83,27 @@ def cross_validate(
     """
     out: Record = {name: np.full(len(points), -1) for name in (*PROJECTIONS, *CLASSIFIERS)}
     out |= {f"{name}_map": np.full((len(points), 2), np.nan) for name in PROJECTIONS}
-    first: dict[str, np.ndarray] = {}
+    first_maps: dict[str, np.ndarray] = {}
     for fold in np.unique(folds[folds >= 0]):
-        test, train = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        test = np.flatnonzero(folds == fold)
+        train = np.flatnonzero(folds != fold)
         train = train[some(len(train), ANCHORS)]
-        if (kinds := len(np.unique(labels[train]))) < 2:
+        class_count = len(np.unique(labels[train]))
+        if class_count < 2:
             raise Refusal(f"fold {fold} has only one class to learn from. Add molecules, or change `validation`")
         x = points - points[train].mean(axis=0)
         projections = Projections(x[train], labels[train], neighbours, repulsion)
         for name in PROJECTIONS:
-            y = x @ getattr(projections, name)(max(2, kinds - 1))
+            axes = getattr(projections, name)
+            projected = x @ axes(max(2, class_count - 1))
             voters = KNeighborsClassifier(min(_VOTERS, len(train)), weights="distance")
-            out[name][test] = voters.fit(y[train], labels[train]).predict(y[test])
-            y = plane(x @ getattr(projections, name)(2))
-            y /= y[train].std() or 1
-            out[f"{name}_map"][test] = y[test] @ orthogonal_procrustes(y[train], first.setdefault(name, y)[train])[0]
+            out[name][test] = voters.fit(projected[train], labels[train]).predict(projected[test])
+
+            coordinates = plane(x @ axes(2))
+            coordinates /= coordinates[train].std() or 1
+            first_map = first_maps.setdefault(name, coordinates)
+            rotation, _ = orthogonal_procrustes(coordinates[train], first_map[train])
+            out[f"{name}_map"][test] = coordinates[test] @ rotation
         for name, classifier in CLASSIFIERS.items():
             out[name][test] = classifier().fit(x[train], labels[train]).predict(x[test])
     return out

@@ -22,18 +22,22 @@ def find_clusters(points: np.ndarray, method: str, count: int, neighbours: int, 
         labels = pddp(unique, count)
     else:
         labels = KMeans(count, n_init=3, random_state=seed % 2**32).fit_predict(unique)
-    order = np.argsort(-np.bincount(labels[places]), kind="stable")
-    return {"labels": np.argsort(order)[labels[places]]}
+    labels = labels[places]
+    largest_first = np.argsort(-np.bincount(labels), kind="stable")
+    ranks = np.argsort(largest_first)
+    return {"labels": ranks[labels]}
 
 
 def pddp(points: np.ndarray, count: int) -> np.ndarray:
     """Cut the cluster of most scatter through its mean, across its principal direction, until there are `count`."""
-    labels, scatters = np.zeros(len(points), dtype=int), np.zeros(count)
+    labels = np.zeros(len(points), dtype=int)
+    scatters = np.zeros(count)
     for new in range(1, count):
         old = scatters.argmax()
         members = np.flatnonzero(labels == old)
         centred = points[members] - points[members].mean(axis=0)
-        labels[members[centred @ minimise_trace(-centred.T @ centred, 1)[:, 0] > 0]] = new
+        direction = minimise_trace(-centred.T @ centred, 1)[:, 0]
+        labels[members[centred @ direction > 0]] = new
         for label in (old, new):
             scatters[label] = points[labels == label].var(axis=0).sum() * np.sum(labels == label)
     return labels
@@ -45,21 +49,37 @@ def dense_blocks(graph: Graph) -> np.ndarray:
     An edge weighs the cosine between the two rows of the adjacency matrix. Chance gives dᵢdⱼ / Σd, with d a block's
     summed weights. Separate pieces of the graph are never merged.
     """
-    labels, weights = np.arange(graph.shape[0]), _cosines(graph)
+    labels = np.arange(graph.shape[0])
+    weights = _cosines(graph)
     while True:
-        degrees, links = weights.sum(axis=1), sparse.triu(weights, 1, "coo")
-        density = links.data * degrees.sum() / (degrees[links.row] * degrees[links.col])
-        order = np.argsort(-density, kind="stable")[: np.sum(density > 1)]
-        if not len(order):
+        links = _dense_links(weights)
+        if not len(links):
             return labels
-        ends = np.column_stack([links.row[order], links.col[order]])
-        densest = np.zeros(ends.size, dtype=bool)
-        densest[np.unique(ends, return_index=True)[1]] = True
-        pairs, homes = ends[densest.reshape(-1, 2).all(axis=1)], np.arange(len(degrees))
-        homes[pairs[:, 1]] = pairs[:, 0]
-        homes = np.unique(homes, return_inverse=True)[1]
-        merging = Graph((np.ones(len(homes)), (np.arange(len(homes)), homes)))
-        labels, weights = homes[labels], merging.T @ weights @ merging
+        pairs = _densest_at_both_ends(links)
+        blocks = np.arange(weights.shape[0])
+        merged = blocks.copy()
+        merged[pairs[:, 1]] = pairs[:, 0]
+        _, merged = np.unique(merged, return_inverse=True)  # numbered from 0 again
+        membership = Graph((np.ones(len(blocks)), (blocks, merged)))
+        labels = merged[labels]
+        weights = membership.T @ weights @ membership
+
+
+def _dense_links(weights: Graph) -> np.ndarray:
+    """The pairs of blocks with more weight between them than chance gives, of shape (links, 2), densest first."""
+    degrees = weights.sum(axis=1)
+    links = sparse.triu(weights, 1, "coo")
+    density = links.data * degrees.sum() / (degrees[links.row] * degrees[links.col])
+    order = np.argsort(-density, kind="stable")[: np.sum(density > 1)]
+    return np.column_stack([links.row[order], links.col[order]])
+
+
+def _densest_at_both_ends(links: np.ndarray) -> np.ndarray:
+    """Those of the sorted links that come first for both of their blocks. No two of them share a block."""
+    _, first_mentions = np.unique(links, return_index=True)
+    is_first = np.zeros(links.size, dtype=bool)
+    is_first[first_mentions] = True
+    return links[is_first.reshape(-1, 2).all(axis=1)]
 
 
 def _cosines(graph: Graph) -> Graph:

@@ -11,9 +11,9 @@ Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
 FOUNDERS = 10
 BATCH = 5
 _PARENTS = 20
-_BROOD = 200
+_CHILDREN = 200
 _NEWCOMERS = 100
-_TIPS = 50
+_HINTED = 50
 _MUTATION = 0.5  # in standard deviations of each coordinate
 
 
@@ -32,15 +32,26 @@ def generation(
     newcomers and those with the lowest `hints` join the children, and the judge picks among all.
     """
     parents = known[np.argsort(values, kind="stable")[:_PARENTS]]
-    mothers, fathers = points[parents[rng.integers(len(parents), size=(2, 2, _BROOD)).min(axis=0)]]
+    children = _breed(points, parents, rng)
+    nearest = free[pairwise_distances_argmin(children, points[free])]
+    newcomers = rng.permutation(free)[:_NEWCOMERS]
+    candidates = np.union1d(nearest, newcomers)
+    if hints is not None:
+        hinted = free[np.argsort(hints[free], kind="stable")[:_HINTED]]
+        candidates = np.union1d(candidates, hinted)
+    guesses = judge(known, candidates)
+    best = np.argsort(guesses, kind="stable")[:BATCH]
+    return candidates[best], guesses[best]
+
+
+def _breed(points: np.ndarray, parents: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Tournament selection among `parents`, which are sorted best first; then uniform crossover, and mutation."""
+    contestants = rng.integers(len(parents), size=(2, 2, _CHILDREN))
+    winners = parents[contestants.min(axis=0)]
+    mothers, fathers = points[winners]
     children = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
     children += _MUTATION * points.std(axis=0) * rng.normal(size=children.shape)
-    brood = np.union1d(free[pairwise_distances_argmin(children, points[free])], rng.permutation(free)[:_NEWCOMERS])
-    if hints is not None:
-        brood = np.union1d(brood, free[np.argsort(hints[free], kind="stable")[:_TIPS]])
-    guesses = judge(known, brood)
-    best = np.argsort(guesses, kind="stable")[:BATCH]
-    return brood[best], guesses[best]
+    return children
 
 
 def evolve(
@@ -50,9 +61,12 @@ def evolve(
 
     The founders have the lowest `hints`, or else are random.
     """
-    rng, places = np.random.default_rng(seed), np.arange(len(points))
-    known = (rng.permutation(places) if hints is None else np.argsort(hints, kind="stable"))[:FOUNDERS]
+    rng = np.random.default_rng(seed)
+    places = np.arange(len(points))
+    order = rng.permutation(places) if hints is None else np.argsort(hints, kind="stable")
+    known = order[:FOUNDERS]
     while len(known) < min(evaluations, len(points)):
         free = np.setdiff1d(places, known)
-        known = np.append(known, generation(points, hints, known, values[known], free, judge, rng)[0])
+        chosen, _ = generation(points, hints, known, values[known], free, judge, rng)
+        known = np.append(known, chosen)
     return known[:evaluations]

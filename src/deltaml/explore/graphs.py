@@ -16,7 +16,8 @@ _RIDGE = 1e-3
 
 def neighbour_graph(anchors: np.ndarray, count: int, points: np.ndarray | None = None) -> Graph:
     """A one for each of a point's `count` nearest anchors. Without `points`, for each anchor's nearest others."""
-    count = min(count, len(anchors) - (points is None))
+    available = len(anchors) - 1 if points is None else len(anchors)
+    count = min(count, available)
     if not count:
         return Graph((1, 1))
     return Graph(NearestNeighbors(n_neighbors=count).fit(anchors).kneighbors_graph(points))
@@ -28,15 +29,22 @@ def joined(graph: Graph, points: np.ndarray) -> tuple[Graph, int]:
     while labels.max():
         links = sparse.lil_array(graph.shape)
         for piece in range(labels.max() + 1):
-            inside, outside = np.flatnonzero(labels == piece), np.flatnonzero(labels != piece)
-            batches = np.array_split(inside, 1 + len(inside) // _BATCH)
-            gaps = np.concatenate([cdist(points[batch], points[outside]).min(axis=1) for batch in batches])
-            one = inside[gaps.argmin()]
-            other = outside[cdist(points[[one]], points[outside]).argmin()]
+            one, other = _shortest_link(points, labels == piece)
             links[one, other] = links[other, one] = 1
         graph = Graph(graph.maximum(links))
-        labels = connected_components(graph, directed=False)[1]
+        _, labels = connected_components(graph, directed=False)
     return graph, pieces
+
+
+def _shortest_link(points: np.ndarray, in_piece: np.ndarray) -> tuple[int, int]:
+    """The closest two points of which the first is in the piece, and the second is not."""
+    inside = np.flatnonzero(in_piece)
+    outside = np.flatnonzero(~in_piece)
+    batches = np.array_split(inside, 1 + len(inside) // _BATCH)
+    gaps = np.concatenate([cdist(points[batch], points[outside]).min(axis=1) for batch in batches])
+    one = inside[gaps.argmin()]
+    other = outside[cdist(points[[one]], points[outside]).argmin()]
+    return one, other
 
 
 def opened(graph: Graph) -> Graph:
@@ -46,7 +54,11 @@ def opened(graph: Graph) -> Graph:
     """
     count, labels = connected_components(graph, connection="strong")
     starts, ends = (labels[side] for side in graph.nonzero())
-    return graph if count - len(np.unique(starts[starts != ends])) == 1 else Graph(graph.maximum(graph.T))
+    groups_with_exit = np.unique(starts[starts != ends])
+    closed_count = count - len(groups_with_exit)
+    if closed_count == 1:
+        return graph
+    return Graph(graph.maximum(graph.T))
 
 
 def laplacian(graph: Graph) -> tuple[Graph, Graph]:
@@ -58,7 +70,8 @@ def laplacian(graph: Graph) -> tuple[Graph, Graph]:
 
 def barycentric(graph: Graph, points: np.ndarray, anchors: np.ndarray) -> Graph:
     """The weights, summing to one, with which each point's neighbours among the anchors best rebuild it."""
-    weights, sizes = graph.astype(float), np.diff(graph.indptr)
+    weights = graph.astype(float)
+    sizes = np.diff(graph.indptr)
     for size in np.unique(sizes[sizes > 0]):
         alike = np.flatnonzero(sizes == size)
         for rows in np.array_split(alike, 1 + len(alike) // _BATCH):
@@ -74,5 +87,5 @@ def barycentric(graph: Graph, points: np.ndarray, anchors: np.ndarray) -> Graph:
 
 def misfit(graph: Graph, points: np.ndarray) -> Graph:
     """M = (I − W)ᵀ(I − W) for the `barycentric` W, so that Tr(YᵀMY) is the error of rebuilding Y from neighbours."""
-    left = sparse.eye_array(len(points)) - barycentric(graph, points, points)
-    return Graph(left.T @ left)
+    residual = sparse.eye_array(len(points)) - barycentric(graph, points, points)
+    return Graph(residual.T @ residual)

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics import euclidean_distances
 
-from deltaml.explore.graphs import barycentric, joined, laplacian, misfit, neighbour_graph, opened
+from deltaml.explore.graphs import Graph, barycentric, joined, laplacian, misfit, neighbour_graph, opened
 from deltaml.explore.trace import definite, minimise_trace
 from deltaml.explore.vectors import distinct, some
 from deltaml.storage.hdf import Record
@@ -34,22 +34,48 @@ def draw_map(points: np.ndarray, method: str, neighbours: int) -> Record:
     chosen = some(len(unique), ANCHORS)
     anchors = unique[chosen]
     graph, pieces = joined(neighbour_graph(anchors, neighbours), anchors)
-    a, b = laplacian(graph) if method.endswith(("eigenmaps", "lpp")) else (misfit(opened(graph), anchors), None)
+    cost: Graph
+    degrees: Graph | None = None
+    if method.endswith(("eigenmaps", "lpp")):
+        cost, degrees = laplacian(graph)
+    else:
+        cost = misfit(opened(graph), anchors)
     if method.endswith(("lpp", "onpp")):
         features = _landmark_features(anchors) if method.startswith("kernel") else np.asarray
-        described = features(anchors)
-        centre = np.average(described, axis=0, weights=None if b is None else b.diagonal())
-        x = described - centre
-        axes = minimise_trace(x.T @ (a @ x), 2, None if b is None else definite(x.T @ (b @ x)))
-        batches = np.array_split(unique, 1 + len(unique) // ANCHORS)
-        found = np.vstack([(features(batch) - centre) @ axes for batch in batches])
+        coordinates = _project(unique, anchors, features, cost, degrees)
     else:
-        found = np.zeros((len(unique), 2))
-        found[chosen] = minimise_trace(a, 3, b)[:, 1:]
-        if len(others := np.setdiff1d(np.arange(len(unique)), chosen)):
-            near = neighbour_graph(anchors, neighbours, unique[others])
-            found[others] = barycentric(near, unique[others], anchors) @ found[chosen]
-    return {"coordinates": plane(found)[places], "pieces": int(pieces)}
+        coordinates = _embed(unique, chosen, neighbours, cost, degrees)
+    return {"coordinates": plane(coordinates)[places], "pieces": int(pieces)}
+
+
+def _project(
+    points: np.ndarray,
+    anchors: np.ndarray,
+    features: Callable[[np.ndarray], np.ndarray],
+    cost: Graph,
+    degrees: Graph | None,
+) -> np.ndarray:
+    """LPP if there are `degrees`, else ONPP: find two axes from the anchors' features, and project all points."""
+    anchor_features = features(anchors)
+    weights = None if degrees is None else degrees.diagonal()
+    centre = np.average(anchor_features, axis=0, weights=weights)
+    x = anchor_features - centre
+    constraint = None if degrees is None else definite(x.T @ (degrees @ x))
+    axes = minimise_trace(x.T @ (cost @ x), 2, constraint)
+    batches = np.array_split(points, 1 + len(points) // ANCHORS)
+    return np.vstack([(features(batch) - centre) @ axes for batch in batches])
+
+
+def _embed(points: np.ndarray, chosen: np.ndarray, neighbours: int, cost: Graph, degrees: Graph | None) -> np.ndarray:
+    """Eigenmaps if there are `degrees`, else LLE: place the `chosen` anchors, and rebuild other points from them."""
+    coordinates = np.zeros((len(points), 2))
+    coordinates[chosen] = minimise_trace(cost, 3, degrees)[:, 1:]  # the lowest eigenvector is constant
+    others = np.setdiff1d(np.arange(len(points)), chosen)
+    if len(others):
+        anchors = points[chosen]
+        nearest = neighbour_graph(anchors, neighbours, points[others])
+        coordinates[others] = barycentric(nearest, points[others], anchors) @ coordinates[chosen]
+    return coordinates
 
 
 def _landmark_features(anchors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -57,17 +83,20 @@ def _landmark_features(anchors: np.ndarray) -> Callable[[np.ndarray], np.ndarray
 
     Without the whitening, ONPP would choose the features that vary least.
     """
-    landmarks = kmeans_plusplus(anchors, min(_LANDMARKS, len(anchors)), random_state=0)[0]
-    width = _WIDTH * np.median(np.sort(euclidean_distances(anchors, landmarks, squared=True))[:, 3])
+    landmarks, _ = kmeans_plusplus(anchors, min(_LANDMARKS, len(anchors)), random_state=0)
+    squared_distances = np.sort(euclidean_distances(anchors, landmarks, squared=True))
+    width = _WIDTH * np.median(squared_distances[:, 3])
 
     def weights(points: np.ndarray) -> np.ndarray:
         return softmax(-euclidean_distances(points, landmarks, squared=True) / width, axis=1)
 
     variances, axes = np.linalg.eigh(np.cov(weights(anchors).T))
     varied = variances > 1e-9 * variances[-1]
-    return lambda points: weights(points) @ (axes[:, varied] / np.sqrt(variances[varied]))
+    whitening = axes[:, varied] / np.sqrt(variances[varied])
+    return lambda points: weights(points) @ whitening
 
 
 def plane(points: np.ndarray) -> np.ndarray:
     """The first two coordinates, with zeros for one that is lacking."""
-    return np.pad(points[:, :2], ((0, 0), (0, max(0, 2 - points.shape[1]))))
+    lacking = max(0, 2 - points.shape[1])
+    return np.pad(points[:, :2], ((0, 0), (0, lacking)))

@@ -17,18 +17,25 @@ def minimise_trace(a: Any, count: int, b: Any = None) -> np.ndarray:
     """
     size = a.shape[0]
     if sparse.issparse(a) and size > _MOST_DENSE:
-        metric = sparse.eye_array(size) if b is None else b
-        shift = 1e-11 * a.trace() / metric.trace()
-        factor = splu(
-            sparse.csc_array(a + shift * metric), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-        )
-        inverse, start = LinearOperator(a.shape, factor.solve), np.random.default_rng(0).normal(size=size)
-        values, vectors = eigsh(a, count, b, sigma=-shift, OPinv=inverse, v0=start, tol=1e-8)
-        vectors = vectors[:, np.argsort(values)]
+        vectors = _lowest_by_shift_invert(a, count, b)
     else:
         dense = (matrix.toarray() if sparse.issparse(matrix) else matrix for matrix in (a, b))
-        vectors = eigh(*dense, subset_by_index=(0, min(count, size) - 1))[1]
-    return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+        _, vectors = eigh(*dense, subset_by_index=(0, min(count, size) - 1))
+    largest_entries = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
+    return vectors * np.sign(largest_entries)
+
+
+def _lowest_by_shift_invert(a: Any, count: int, b: Any) -> np.ndarray:
+    """The lowest eigenvectors of a sparse A, by Lanczos on (A + shift B)⁻¹. The shift makes a singular A definite."""
+    size = a.shape[0]
+    metric = sparse.eye_array(size) if b is None else b
+    shift = 1e-11 * a.trace() / metric.trace()
+    shifted = sparse.csc_array(a + shift * metric)
+    factor = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    inverse = LinearOperator(a.shape, factor.solve)
+    start = np.random.default_rng(0).normal(size=size)
+    values, vectors = eigsh(a, count, b, sigma=-shift, OPinv=inverse, v0=start, tol=1e-8)
+    return vectors[:, np.argsort(values)]
 
 
 def maximise_ratio(top: np.ndarray, bottom: np.ndarray, count: int) -> np.ndarray:
@@ -36,12 +43,14 @@ def maximise_ratio(top: np.ndarray, bottom: np.ndarray, count: int) -> np.ndarra
     ratio = 0.0
     for _ in range(100):
         axes = minimise_trace(ratio * bottom - top, count)
-        last, ratio = ratio, np.trace(axes.T @ top @ axes) / np.trace(axes.T @ bottom @ axes)
-        if ratio - last <= 1e-10 * ratio:
+        previous = ratio
+        ratio = np.trace(axes.T @ top @ axes) / np.trace(axes.T @ bottom @ axes)
+        if ratio - previous <= 1e-10 * ratio:
             break
     return axes
 
 
 def definite(scatter: np.ndarray) -> np.ndarray:
-    """A scatter matrix with a trace of the identity added, so that it can serve as B."""
-    return scatter + (1e-9 * np.trace(scatter) / len(scatter) + 1e-12) * np.eye(len(scatter))
+    """A scatter matrix with a small ridge added, so that it can serve as B."""
+    ridge = 1e-9 * np.trace(scatter) / len(scatter) + 1e-12
+    return scatter + ridge * np.eye(len(scatter))

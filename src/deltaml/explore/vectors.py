@@ -25,13 +25,16 @@ def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from scipy.spatial import KDTree
 
     _, first, cells = np.unique(np.round(points / _SAME), axis=0, return_index=True, return_inverse=True)
-    tree, homes = KDTree(points[first]), first.copy()  # copies may lie on both sides of a cell's wall
-    crowded = np.flatnonzero(np.isfinite(tree.query(tree.data, [2], distance_upper_bound=_SAME)[0]))
+    # Copies may lie on both sides of a grid cell's wall, so a cell joins the earliest one that is close to it.
+    tree = KDTree(points[first])
+    representatives = first.copy()
+    nearest_other, _ = tree.query(tree.data, [2], distance_upper_bound=_SAME)
+    crowded = np.flatnonzero(np.isfinite(nearest_other))
     for cell in crowded[np.argsort(first[crowded])]:
-        if homes[cell] == first[cell]:
+        if representatives[cell] == first[cell]:
             near = tree.query_ball_point(tree.data[cell], _SAME)
-            homes[near] = np.minimum(homes[near], first[cell])
-    kept, places = np.unique(homes[cells.ravel()], return_inverse=True)
+            representatives[near] = np.minimum(representatives[near], first[cell])
+    kept, places = np.unique(representatives[cells.ravel()], return_inverse=True)
     return points[kept], places
 
 
