@@ -63,48 +63,69 @@ def build_parser() -> argparse.ArgumentParser:
         subparser.set_defaults(action=action)
         return subparser
 
-    init = command(_init, "Write a first study for your molecules and labels.")
-    init.add_argument("molecules", type=Path, help="a file, folder, glob or archive")
-    init.add_argument("table", type=Path, nargs="?", help="the labels, unless the molecules hold them")
-    init.add_argument("--output", "-o", type=Path, default="study.yaml", help="a new file (default: %(default)s)")
+    _add_init(command(_init, "Write a first study for your molecules and labels."))
+    _add_run(command(_run, "Run a study into ./results/<name>/. Other flags go to Snakemake."))
+    _add_check(command(_check, "Read and join a study's inputs, and compute nothing."))
+    _add_train(command(_train, "Train one model on all of a study's labelled molecules."))
+    _add_request(command(_predict, "Predict new molecules, with intervals."))
+    _add_reactions(command(_reactions, "Predict reaction energies, with intervals."))
+    _add_rank(command(_rank, "Rank conformers or isomers, with intervals on their relative energies."))
+    _add_select(command(_select, "Name the molecules of a study that are most worth labelling next."))
+    _add_cache(command(_cache, "Show what a cache holds, and how much of it no study uses."))
+    return parser
+
+
+def _add_init(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("molecules", type=Path, help="a file, folder, glob or archive")
+    parser.add_argument("table", type=Path, nargs="?", help="the labels, unless the molecules hold them")
+    parser.add_argument("--output", "-o", type=Path, default="study.yaml", help="a new file (default: %(default)s)")
     for flag, holds in (("--column", "labels"), ("--id-column", "ids")):
         hint = f"the name or position of the {holds}"
-        init.add_argument(flag, type=lambda text: int(text) if text.isdecimal() else text, help=hint)
-    _add_reading(init)
-    run = command(_run, "Run a study into ./results/<name>/. Other flags go to Snakemake.")
-    _add_study(run)
-    run.add_argument("--cores", "-c", help="cores to use (default: all)")
-    check = command(_check, "Read and join a study's inputs, and compute nothing.")
-    _add_study(check)
-    check.add_argument("--csv", action="store_true", help="print molecules.csv on standard output")
+        parser.add_argument(flag, type=lambda text: int(text) if text.isdecimal() else text, help=hint)
+    _add_reading(parser)
 
-    train = command(_train, "Train one model on all of a study's labelled molecules.")
-    _add_study(train)
-    _add_output(train, "MODEL.h5")
-    train.add_argument("--target", help="the level to predict (default: the study's last)")
-    train.add_argument("--baseline", help="such as none, pm7 or pm7+gfn2 (default: the study's last)")
-    train.add_argument("--model", help="such as paper or local (default: the study's last)")
-    train.add_argument("--smiles", action="store_true", help="also measure the error of structures built from SMILES")
-    _add_request(command(_predict, "Predict new molecules, with intervals."))
-    reactions = command(_reactions, "Predict reaction energies, with intervals.")
-    _add_request(reactions)
-    reactions.add_argument("reactions", type=Path, help="a table with `id` and `reaction`, such as a + 2 b -> c")
-    rank = command(_rank, "Rank conformers or isomers, with intervals on their relative energies.")
-    _add_request(rank)
-    rank.add_argument("--group", default="graph", help="graph (default), formula, or a stored value or table column")
-    select = command(_select, "Name the molecules of a study that are most worth labelling next.")
-    _add_study(select)
-    select.add_argument(
-        "-n", type=_between(int, 0, 2**63, "a positive whole number"), default=100, help="(default: 100)"
-    )
-    select.add_argument("--strategy", choices=("variance", "clusters", "farthest"), default="variance")
-    _add_output(select, "OUT.csv|OUT.xyz", required=False)
 
-    cache = command(_cache, "Show what a cache holds, and how much of it no study uses.")
-    cache.add_argument("folder", type=Path, nargs="?", default=Path("results/.cache"), help="default: %(default)s")
-    cache.add_argument("--prune", action="store_true", help="remove what no study uses, except computed levels")
-    cache.add_argument("--levels", action="store_true", help="with --prune, remove unused computed levels too")
-    return parser
+def _add_run(parser: argparse.ArgumentParser) -> None:
+    _add_study(parser)
+    parser.add_argument("--cores", "-c", help="cores to use (default: all)")
+
+
+def _add_check(parser: argparse.ArgumentParser) -> None:
+    _add_study(parser)
+    parser.add_argument("--csv", action="store_true", help="print molecules.csv on standard output")
+
+
+def _add_train(parser: argparse.ArgumentParser) -> None:
+    _add_study(parser)
+    _add_output(parser, "MODEL.h5")
+    parser.add_argument("--target", help="the level to predict (default: the study's last)")
+    parser.add_argument("--baseline", help="such as none, pm7 or pm7+gfn2 (default: the study's last)")
+    parser.add_argument("--model", help="such as paper or local (default: the study's last)")
+    parser.add_argument("--smiles", action="store_true", help="also measure the error of structures built from SMILES")
+
+
+def _add_reactions(parser: argparse.ArgumentParser) -> None:
+    _add_request(parser)
+    parser.add_argument("reactions", type=Path, help="a table with `id` and `reaction`, such as a + 2 b -> c")
+
+
+def _add_rank(parser: argparse.ArgumentParser) -> None:
+    _add_request(parser)
+    parser.add_argument("--group", default="graph", help="graph (default), formula, or a stored value or table column")
+
+
+def _add_select(parser: argparse.ArgumentParser) -> None:
+    _add_study(parser)
+    count = _between(int, 0, 2**63, "a positive whole number")
+    parser.add_argument("-n", type=count, default=100, help="(default: 100)")
+    parser.add_argument("--strategy", choices=("variance", "clusters", "farthest"), default="variance")
+    _add_output(parser, "OUT.csv|OUT.xyz", required=False)
+
+
+def _add_cache(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, nargs="?", default=Path("results/.cache"), help="default: %(default)s")
+    parser.add_argument("--prune", action="store_true", help="remove what no study uses, except computed levels")
+    parser.add_argument("--levels", action="store_true", help="with --prune, remove unused computed levels too")
 
 
 def _add_study(parser: argparse.ArgumentParser) -> None:

@@ -28,7 +28,8 @@ from deltaml.units import ENERGY
 
 _OPEN = "FILL_IN"
 _NOT_LEVELS = ("id", "name", "index")
-_MOST_COLUMNS, _MOST_JUDGED = 200, 500
+_MOST_COLUMNS = 200
+_MOST_JUDGED = 500  # values from which a column's unit and kind are judged
 _LARGEST_SIZE = 2000
 
 
@@ -56,35 +57,48 @@ def write_study(
         raise Refusal(f"{output} exists already. Remove it, or name another file with -o")
     molecules = read_molecules(path, unit=unit, ids=ids)
     columns = _joined(table, id_column, column, molecules) if table else _stored(column, molecules)
-    found = [_Candidate(name, values, *_reading(values, molecules)) for name, values in columns.items()]
-    found = [candidate for candidate in found if candidate.unit != _OPEN] or found
-    if len(found) > 1:
-        names = ", ".join(f"`{candidate.column}`" for candidate in found)
-        raise Refusal(f"{table or path}: say which values to predict, with --column. These could be meant: {names}")
+    target = _only_target(columns, molecules, table or path)
+    guessed = [molecule for molecule in molecules if molecule.guessed_state]
     reading = _mapping(path=_relative(path, output), unit=unit, ids=None if ids == "auto" else ids)
     source = {"table": _relative(table, output), "id_column": id_column} if table else {}
     lines = [
         f"# yaml-language-server: $schema={SCHEMA.absolute().as_uri()}",
         f"molecules: {reading}  # {len(molecules):,} found",
+        *_state_comment(guessed),
         "geometry: as_given  # or pm7, gfn2: relax there first",
         "unit: kcal/mol  # of the outputs",
         "levels:",
         "  pm7: {compute: pm7}",
         "  gfn2: {compute: gfn2}",
-        *(_labelled(found[0], source, molecules) if found else _UNLABELLED),
+        *(_labelled(target, source, molecules) if target else _UNLABELLED),
         "baselines: [[pm7, gfn2]]  # used together; add none or pm7 to the outer list to compare",
         "models: [local]",
     ]
-    guessed = [molecule for molecule in molecules if molecule.guessed_state]
-    if guessed:
-        comment = textwrap.wrap(f"CHECK: {_state_advice(guessed)}.", width=110)
-        lines[2:2] = [f"# {line}" for line in comment]
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.open("x", encoding="utf-8", errors="backslashreplace") as file:
         print(*lines, sep="\n", file=file)
-    print(f"Wrote {output}, for {len(molecules):,} molecules", _advice(found, output), sep="\n", file=sys.stderr)
+    print(f"Wrote {output}, for {len(molecules):,} molecules", _advice(target, output), sep="\n", file=sys.stderr)
     if guessed:
         print(f"{_state_advice(guessed)}. The first is `{guessed[0].id}` ({guessed[0].origin})", file=sys.stderr)
+
+
+def _only_target(columns: dict[str | int, np.ndarray], molecules: list[Molecule], file: Path) -> _Candidate | None:
+    """The one column that can be the target, if there is any. Those whose unit can be told rule out the others."""
+    candidates = []
+    for column, values in columns.items():
+        unit, kind = _unit_and_kind(values, molecules)
+        candidates.append(_Candidate(column, values, unit, kind))
+    candidates = [candidate for candidate in candidates if candidate.unit != _OPEN] or candidates
+    if len(candidates) > 1:
+        names = ", ".join(f"`{candidate.column}`" for candidate in candidates)
+        raise Refusal(f"{file}: say which values to predict, with --column. These could be meant: {names}")
+    return candidates[0] if candidates else None
+
+
+def _state_comment(guessed: list[Molecule]) -> list[str]:
+    if not guessed:
+        return []
+    return [f"# {line}" for line in textwrap.wrap(f"CHECK: {_state_advice(guessed)}.", width=110)]
 
 
 def _state_advice(guessed: list[Molecule]) -> str:
@@ -116,12 +130,11 @@ def _labelled(target: _Candidate, source: Mapping[str, str | int | None], molecu
     ]
 
 
-def _advice(found: list[_Candidate], output: Path) -> str:
-    if not found:
+def _advice(target: _Candidate | None, output: Path) -> str:
+    if target is None:
         return (
             f"They hold no labels. Add a table of them to the study, or choose some to label: deltaml select {output}"
         )
-    target = found[0]
     opening = f"The target is column `{target.column}`."
     if target.unit == _OPEN:
         doubt = f"Its unit and kind cannot be told from its values: replace each {_OPEN}."
@@ -135,11 +148,18 @@ def _may_be_level(name: str) -> bool:
 
 
 def _stored(asked: str | int | None, molecules: list[Molecule]) -> dict[str | int, np.ndarray]:
-    names = [name for name in dict.fromkeys(key for each in molecules for key in each.info) if _may_be_level(name)]
-    chosen = names[:_MOST_COLUMNS] if asked is None else [name for name in names if name.lower() == str(asked).lower()]
-    for molecule in molecules if asked is not None else ():
-        if (text := molecule.info.get(str(asked).lower(), "")).startswith(CLASH):
-            raise Refusal(f"--column: {molecule.origin} has {text}")
+    """The numbers that the molecules store, by name: those that may be levels, or only the `asked` one."""
+    keys = dict.fromkeys(key for molecule in molecules for key in molecule.info)
+    names = [name for name in keys if _may_be_level(name)]
+    if asked is None:
+        chosen = names[:_MOST_COLUMNS]
+    else:
+        wanted = str(asked).lower()
+        chosen = [name for name in names if name.lower() == wanted]
+        for molecule in molecules:
+            text = molecule.info.get(wanted, "")
+            if text.startswith(CLASH):
+                raise Refusal(f"--column: {molecule.origin} has {text}")
     read = {name: np.array([number(each.info.get(name, "")) for each in molecules]) for name in chosen}
     columns: dict[str | int, np.ndarray] = {name: values for name, values in read.items() if np.isfinite(values).any()}
     if asked is not None and not columns:
@@ -174,13 +194,15 @@ def _joined(
     return columns
 
 
-def _reading(values: np.ndarray, molecules: list[Molecule]) -> tuple[str, str]:
+def _unit_and_kind(values: np.ndarray, molecules: list[Molecule]) -> tuple[str, str]:
     """The unit and kind, if the values show them."""
     known = np.flatnonzero(np.isfinite(values))
     if not len(known):
         raise Refusal("that column holds no number for any of these molecules")
-    known = known[:: 1 + len(known) // _MOST_JUDGED]
-    return Scales([molecules[index] for index in known]).evident_reading(values[known]) or (_OPEN, _OPEN)
+    stride = 1 + len(known) // _MOST_JUDGED
+    judged = known[::stride]
+    scales = Scales([molecules[index] for index in judged])
+    return scales.evident_reading(values[judged]) or (_OPEN, _OPEN)
 
 
 def _sizes(labelled: list[Molecule]) -> list[int]:

@@ -30,7 +30,9 @@ from deltaml.study.loading import INLINE
 
 def run_study(study_file: Path, cores: str | None, flags: Sequence[str]) -> None:
     """Run a study through Snakemake, with further `flags` for it, and print the outcome."""
-    parser, options = _parsed([*(["--cores", cores] if cores else []), *flags])
+    if cores:
+        flags = ["--cores", cores, *flags]
+    parser, options = _parsed(flags)
     if options.configfile:
         raise Refusal("the study is the first argument: remove --configfile")
     if options.executor in (None, "local"):  # on a cluster, this machine's cores are no limit to a job's
@@ -41,10 +43,11 @@ def run_study(study_file: Path, cores: str | None, flags: Sequence[str]) -> None
         os.chdir(options.directory)
         options.directory = None
     plan = _begin(study_file, _overrides(options.config), options.dryrun)
-    os.environ.setdefault("TQDM_DELAY", "1e9" if options.quiet is not None else "3")  # a short job draws no bar
+    quiet = options.quiet is not None
+    os.environ.setdefault("TQDM_DELAY", "1e9" if quiet else "3")  # a short job draws no bar
     log = plan.folder / "logs/snakemake.log"
     detail = options.verbose or options.printshellcmds or options.debug_dag or options.show_failed_logs
-    terminal = Terminal(log, detail=bool(detail or options.logger), quiet=options.quiet is not None)
+    terminal = Terminal(log, detail=bool(detail or options.logger), quiet=quiet)
     snakemake_log.addFilter(_shorten_full_disk)
     with nullcontext() if options.dryrun else terminal.watching():
         if not args_to_api(options, parser):
@@ -101,7 +104,8 @@ def _begin_module(workflow: Any, config: Mapping[str, Any], variable: str) -> Pl
     if workflow.modifier.path_modifier.replace_prefix("results/") != "results/":
         raise Refusal("the module takes no `prefix`: its outputs are in results/<name>/. Set the study's `name`")
     overrides = dict(config)
-    study_file = Path(str(overrides.pop("study", INLINE if config else DEFAULT)))
+    fallback = INLINE if config else DEFAULT
+    study_file = Path(str(overrides.pop("study", fallback)))
     plan = _begin(study_file, overrides, workflow.output_settings.dryrun)
     stored = os.environ.pop(PLAN_VARIABLE)
     if plans_in(plan.folder):
@@ -133,9 +137,11 @@ def _parsed(flags: Sequence[str]) -> tuple[ArgumentParser, Namespace]:
 
 def _with_shipped_profile(flags: Sequence[str]) -> list[str]:
     """`--profile slurm` names the shipped profile, unless Snakemake finds one of the user's by that name."""
-    words = [word for flag in flags for word in (flag.split("=", 1) if flag.startswith("--profile=") else [flag])]
+    words = []
+    for flag in flags:
+        words += flag.split("=", 1) if flag.startswith("--profile=") else [flag]
     for place in range(1, len(words)):
-        if words[place - 1 : place + 1] == ["--profile", "slurm"] and not get_profile_dir("slurm"):
+        if words[place - 1] == "--profile" and words[place] == "slurm" and not get_profile_dir("slurm"):
             words[place] = str(ROOT / "workflow/profiles/slurm")
     return words
 

@@ -14,7 +14,10 @@ def fixed_names(*, with_curves: bool) -> list[str]:
     """The outputs that every study has, and those of one with `sizes`."""
     figures = [f"figures/{name}.{kind}" for name in _FIGURES for kind in ("pdf", "png")]
     tables = [f"tables/{name}.csv" for name in _TABLES]
-    return ["report.html", "provenance.json", *tables, *(figures if with_curves else ())]
+    names = ["report.html", "provenance.json", *tables]
+    if with_curves:
+        names += figures
+    return names
 
 
 def publish(staged: dict[Path, Path]) -> list[Path]:
@@ -23,13 +26,14 @@ def publish(staged: dict[Path, Path]) -> list[Path]:
     All are copied before any is renamed into place, so a full disk leaves the earlier outputs whole. Files that the
     last study published and this one lacks are removed; any others are the user's.
     """
-    files = [(folder, file) for source, folder in staged.items() for file in sorted(source.glob("*"))]
-    copies = {folder / file.name: file for folder, file in files if not is_temporary(file)}
+    copies = {}  # the staged file for each destination
+    for source, folder in staged.items():
+        for file in sorted(source.glob("*")):
+            if not is_temporary(file):
+                copies[folder / file.name] = file
     top = min(staged.values())
     listing = top / "work" / "published.txt"
-    listed = listing.read_text(errors="replace").splitlines() if listing.exists() else []
-    present = [*top.glob("*"), *top.glob("*/*")]
-    stale = [path for path in present if str(path.relative_to(top)) in listed and path not in copies and path.is_file()]
+    stale = [path for path in _published_earlier(top, listing) if path not in copies]
     temporary = {path: beside(path) for path in copies}
     try:
         for path, file in copies.items():
@@ -44,3 +48,12 @@ def publish(staged: dict[Path, Path]) -> list[Path]:
         for path in temporary.values():
             path.unlink(missing_ok=True)
     return [listing, *copies]
+
+
+def _published_earlier(top: Path, listing: Path) -> list[Path]:
+    """The files in `top` and its subfolders that the `listing` names."""
+    if not listing.exists():
+        return []
+    listed = listing.read_text(errors="replace").splitlines()
+    present = [*top.glob("*"), *top.glob("*/*")]
+    return [path for path in present if str(path.relative_to(top)) in listed and path.is_file()]

@@ -17,7 +17,9 @@ from snakemake_interface_logger_plugins.common import LogEvent
 
 from deltaml.jobs.running import logged_cause
 
-_FIRST_PAUSE, _GROWTH, _LONGEST_PAUSE = 30, 1.25, 900  # seconds between reminders of what is running
+_FIRST_PAUSE = 30  # seconds between reminders of what is running
+_LONGEST_PAUSE = 900
+_GROWTH = 1.25
 _ECHOES = re.compile("Exiting because a job execution failed|At least one job did not complete")
 _ENDING = re.compile(r"CalledProcessError.*(died with <Signals\.\w+|exit status \d+)", re.S)
 
@@ -30,13 +32,17 @@ class Terminal:
 
     def __init__(self, log: Path, *, detail: bool, quiet: bool) -> None:
         self.began = False
-        self._log, self._detail, self._quiet = log, detail, quiet or detail
+        self._log = log
+        self._detail = detail
+        self._quiet = quiet or detail
         self._file = logging.FileHandler(log, "w", "utf-8", delay=True, errors="backslashreplace")
         self._file.setFormatter(DefaultFormatter())
         self._running: dict[int, Any] = {}
         self._seen: set[str] = set()
-        self._done = self._total = 0
-        self._start, self._ended = monotonic(), Event()
+        self._done = 0
+        self._total = 0
+        self._start = monotonic()
+        self._ended = Event()
         self._ending = ""
 
     @contextmanager
@@ -55,7 +61,8 @@ class Terminal:
     def filter(self, record: Any) -> bool:
         """Log and show a record, and say whether Snakemake should do so too."""
         event = getattr(record, "event", None)
-        self.began |= event == LogEvent.WORKFLOW_STARTED
+        if event == LogEvent.WORKFLOW_STARTED:
+            self.began = True
         if not self.began:
             return not str(record.msg).startswith("Assuming unrestricted shared filesystem")
         if record.msg or event == LogEvent.PROGRESS:
@@ -72,7 +79,8 @@ class Terminal:
             self._total = getattr(record, "stats", {}).get("total", 0)
         elif event == LogEvent.JOB_INFO and record.rule_name != "all":
             self._running[record.jobid] = record
-            if self._is_new(record.rule_name):
+            if record.rule_name not in self._seen:
+                self._seen.add(record.rule_name)
                 self._status(record.rule_name)
         elif event == LogEvent.JOB_FINISHED:
             self._running.pop(record.job_id, None)
@@ -82,15 +90,11 @@ class Terminal:
         elif event == LogEvent.ERROR and (ending := _ENDING.search(text)):
             self._ending = ending[1].replace("<Signals.", "")
         elif record.levelno >= logging.WARNING:
-            if not _ECHOES.search(text) and self._is_new(text):
+            if not _ECHOES.search(text) and text not in self._seen:
+                self._seen.add(text)
                 _say(text.strip())
         elif text.startswith("Nothing to be done") and not self._quiet:
             _say("Nothing to be done: the results are up to date")
-
-    def _is_new(self, text: str) -> bool:
-        new = text not in self._seen
-        self._seen.add(text)
-        return new
 
     def _failure(self, record: Any) -> str:
         """A job on this machine has printed its cause itself, unless it was killed."""
@@ -101,12 +105,15 @@ class Terminal:
         if self._ending.endswith(("SIGKILL", "status 137")):
             causes.append("perhaps it ran out of memory")
         self._ending = ""
-        told = "; ".join(cause.rstrip(". ") for cause in causes if cause)
-        return f"A job of `{record.rule_name}` failed{f': {told}' * bool(told)}. See {' and '.join(record.log)}"
+        message = f"A job of `{record.rule_name}` failed"
+        if explanation := "; ".join(cause.rstrip(". ") for cause in causes if cause):
+            message += f": {explanation}"
+        return f"{message}. See {' and '.join(record.log)}"
 
     def _status(self, doing: str) -> None:
         if not self._quiet:
-            _say(f"[{timedelta(seconds=round(monotonic() - self._start))}, {self._done}/{self._total} jobs] {doing}")
+            elapsed = timedelta(seconds=round(monotonic() - self._start))
+            _say(f"[{elapsed}, {self._done}/{self._total} jobs] {doing}")
 
     def _remind(self) -> None:
         pause: float = _FIRST_PAUSE
@@ -118,4 +125,5 @@ class Terminal:
 
 def _say(text: str) -> None:
     """A whole line, over any progress bar that a job has drawn."""
-    print("\r\033[K" * sys.stderr.isatty() + text, file=sys.stderr, flush=True)
+    erase_line = "\r\033[K" if sys.stderr.isatty() else ""
+    print(erase_line + text, file=sys.stderr, flush=True)

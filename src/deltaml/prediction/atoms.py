@@ -21,10 +21,13 @@ def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unre
     if isinstance(structures, Atoms | Molecule):
         raise Refusal("X is a sequence of structures: put a single one in a list")
     items: list[Molecule | Unreadable] = []
-    for frame in checked((_frame(*each) for each in enumerate(structures)), None):
+    frames = (_frame(index, structure) for index, structure in enumerate(structures))
+    for frame in checked(frames, None):
         origin = f"X[{frame.line}]"
         if frame.fault:
-            items.append(Unreadable(frame.title, f"{origin}: {frame.fault[1].replace('that on line', 'atom')}"))
+            _, cause = frame.fault
+            cause = cause.replace("that on line", "atom")
+            items.append(Unreadable(frame.title, f"{origin}: {cause}"))
         else:
             items.append(Molecule(frame.title, frame.numbers, frame.positions, info=frame.info, origin=origin))
     return items
@@ -33,7 +36,8 @@ def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unre
 def _frame(index: int, structure: Atoms | Molecule) -> Frame:
     if not isinstance(structure, Atoms | Molecule):
         raise Refusal(f"X[{index}] is a {type(structure).__name__}, not an ase.Atoms or a deltaml.Molecule")
-    numbers, positions = np.array(structure.numbers, int), np.array(structure.positions, float)
+    numbers = np.array(structure.numbers, int)
+    positions = np.array(structure.positions, float)
     frame = Frame(index, str(index), {}, None, numbers, positions, range(len(numbers)))
     try:
         frame.info = stored_values(((str(key), str(value)) for key, value in structure.info.items()), index)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from deltaml.errors import Refusal
 from deltaml.molecules.graphs import graph_labels
+from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.prediction.case import OK, Case
 from deltaml.prediction.differences import Terms
@@ -26,20 +27,32 @@ def group_names(cases: Sequence[Case], grouping: str) -> list[str]:
     """By formula, by a stored value, or by bond graph, which is named after its first molecule. Charges stay apart."""
     molecules = [case.molecule for case in cases if len(case.molecule.numbers)]
     if grouping == "formula":
-        names = [each.formula + (f"{each.charge:+}" if each.charge else "") for each in molecules]
+        names = [_charged_formula(molecule) for molecule in molecules]
     elif grouping == "graph":
-        labels = graph_labels(flatten(molecules)).tolist() if molecules else []
-        firsts: dict[tuple[int, int], str] = {}
-        taken: set[str] = set()
-        for label, each in zip(labels, molecules, strict=True):
-            if (label, each.charge) not in firsts:
-                firsts[label, each.charge] = f"{each.id} ({len(firsts) + 1})" if each.id in taken else each.id
-                taken.add(each.id)
-        names = [firsts[label, each.charge] for label, each in zip(labels, molecules, strict=True)]
+        names = _graph_names(molecules)
     else:
         names = [each.info.get(grouping.lower(), "") for each in molecules]
     found = iter(names)
     return [next(found) if len(case.molecule.numbers) else "" for case in cases]
+
+
+def _charged_formula(molecule: Molecule) -> str:
+    return f"{molecule.formula}{molecule.charge:+}" if molecule.charge else molecule.formula
+
+
+def _graph_names(molecules: list[Molecule]) -> list[str]:
+    """For each molecule, the id of the first with its bond graph and charge. An id that is taken gets a number."""
+    if not molecules:
+        return []
+    labels = graph_labels(flatten(molecules)).tolist()
+    keys = [(label, molecule.charge) for label, molecule in zip(labels, molecules, strict=True)]
+    names: dict[tuple[int, int], str] = {}
+    taken: set[str] = set()
+    for key, molecule in zip(keys, molecules, strict=True):
+        if key not in names:
+            names[key] = f"{molecule.id} ({len(names) + 1})" if molecule.id in taken else molecule.id
+            taken.add(molecule.id)
+    return [names[key] for key in keys]
 
 
 def check_stored(items: Iterator, grouping: str) -> None:
@@ -60,5 +73,7 @@ def ranked(cases: Sequence[Case], groups: Sequence[str]) -> Iterator[Ranked]:
         for rank, case in enumerate(others, 2):
             yield Ranked(case.id, group, rank, {case: 1.0, lowest: -1.0})
     for case, group in zip(cases, groups, strict=True):
-        if case.status != OK or not group:
-            yield Ranked(case.id, group, 0, "no group is given" if case.status == OK else case.status)
+        if case.status != OK:
+            yield Ranked(case.id, group, 0, case.status)
+        elif not group:
+            yield Ranked(case.id, group, 0, "no group is given")

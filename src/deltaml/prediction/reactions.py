@@ -14,7 +14,9 @@ from deltaml.prediction.differences import Terms, collapsed
 from deltaml.prediction.table import text_column
 
 _ARROWS = (r"\s(?:<?-+>|<?=+>?|[→⟶⇌])\s", r"<?->|<?=>|[→⟶⇌]")  # spaced ones first, since an id may hold = or end in -
-_COEFFICIENT = re.compile(r"(\d{1,6}(?:\.\d+)?|\.\d+)(?:/([1-9]\d{0,5}))?\s*[*×]?\s*(\S.*)", re.DOTALL)
+_COEFFICIENT = re.compile(
+    r"(?P<numerator>\d{1,6}(?:\.\d+)?|\.\d+)(?:/(?P<denominator>[1-9]\d{0,5}))?\s*[*×]?\s*(?P<id>\S.*)", re.DOTALL
+)
 
 
 class Reaction(NamedTuple):
@@ -32,7 +34,8 @@ def read_reactions(path: Path, names: Mapping[str, bool]) -> list[Reaction]:
     for row in text_column(path, "reaction").rows:
         text = row.cells[0]
         try:
-            reactions.append(Reaction(row.id, text, {} if row.fault else parse(text, names), row.fault))
+            coefficients = {} if row.fault else parse(text, names)
+            reactions.append(Reaction(row.id, text, coefficients, row.fault))
         except Refusal as error:
             reactions.append(Reaction(row.id, text, {}, str(error)))
     return reactions
@@ -40,7 +43,8 @@ def read_reactions(path: Path, names: Mapping[str, bool]) -> list[Reaction]:
 
 def parse(text: str, names: Mapping[str, bool]) -> dict[str, float]:
     """The net coefficient of each id."""
-    sides = next((found for arrow in _ARROWS if len(found := re.split(arrow, text)) > 1), [])
+    arrow = next((arrow for arrow in _ARROWS if re.search(arrow, text)), None)
+    sides = re.split(arrow, text) if arrow else []
     if len(sides) != 2 or not all(side.strip() for side in sides):
         raise Refusal("not a reaction: write it as `a + 2 b -> c`")
     coefficients: dict[str, float] = defaultdict(float)
@@ -56,15 +60,17 @@ def parse(text: str, names: Mapping[str, bool]) -> dict[str, float]:
 def _members(term: str, names: Mapping[str, bool]) -> Iterator[tuple[str, float]]:
     """An id wins over any other reading, so `2-butene`, `17` and `nh4+` are ids where molecules have them."""
     match = _COEFFICIENT.fullmatch(term)
+    parts = [part.strip() for part in term.split("+")]
     if term in names:
         yield term, 1
-    elif match and match[3] in names and not term.isdigit():
-        yield match[3], float(match[1]) / int(match[2] or 1)
-    elif "+" in term and all(parts := [part.strip() for part in term.split("+")]):
+    elif match and match["id"] in names and not term.isdigit():
+        yield match["id"], float(match["numerator"]) / int(match["denominator"] or 1)
+    elif len(parts) > 1 and all(parts):
         for part in parts:
             yield from _members(part, names)
     else:
-        raise Refusal(f"no molecule has the id `{match[3] if match and ' ' in term else term}`")
+        unknown = match["id"] if match and " " in term else term
+        raise Refusal(f"no molecule has the id `{unknown}`")
 
 
 def terms_of(reaction: Reaction, cases: Mapping[str, Case], geometry: str) -> Terms | str:
@@ -79,6 +85,7 @@ def terms_of(reaction: Reaction, cases: Mapping[str, Case], geometry: str) -> Te
         gained["charge"] += count * case.molecule.charge
     if excess := [f"{count:+.4g} {name}" for name, count in gained.items() if abs(count) > 1e-6]:
         return f"not balanced: the products have {', '.join(excess)}"
-    for case, cause in collapsed(list(terms), geometry).items():
+    if causes := collapsed(list(terms), geometry):
+        case, cause = next(iter(causes.items()))
         return f"`{case.id}`: {cause}"
     return reaction.fault or terms

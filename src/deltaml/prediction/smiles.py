@@ -68,19 +68,25 @@ def build(entry: Smiles, objection: Callable[[Molecule], str]) -> Molecule | Unr
         return Unreadable(name, f"{place}: a SMILES of several fragments does not say how they lie. Give a structure")
     if parsed.GetNumAtoms(onlyExplicit=False) > MAX_ATOMS:
         return Unreadable(name, f"{place}: more than {MAX_ATOMS:,} atoms")
-    graph = chem.AddHs(chem.MolFromSmiles(chem.MolToSmiles(parsed)) or parsed)  # so that spelling changes nothing
-    numbers = np.array([atom.GetAtomicNum() for atom in graph.GetAtoms()])
-    charge = chem.GetFormalCharge(graph)
-    multiplicity = 1 + sum(atom.GetNumRadicalElectrons() for atom in graph.GetAtoms())
-    stated = {"charge": str(charge), "multiplicity": str(multiplicity)}
-    molecule = Molecule(name, numbers, np.zeros((len(numbers), 3)), charge, multiplicity, stated, place)
+    canonical = chem.MolFromSmiles(chem.MolToSmiles(parsed)) or parsed  # so that spelling changes nothing
+    graph = chem.AddHs(canonical)
+    molecule = _without_positions(entry, graph)
     if reason := objection(molecule):
         return Unreadable(name, reason)
     try:
-        molecule.positions = _lowest(graph)
+        molecule.positions = _lowest_conformer(graph)
     except (ValueError, RuntimeError):
         return Unreadable(name, f"{place}: RDKit could not build a structure for {quoted(smiles)}")
     return molecule
+
+
+def _without_positions(entry: Smiles, graph: Any) -> Molecule:
+    """The graph's atoms, charge and spin, with all atoms at the origin."""
+    numbers = np.array([atom.GetAtomicNum() for atom in graph.GetAtoms()])
+    charge = rdkit().GetFormalCharge(graph)
+    multiplicity = 1 + sum(atom.GetNumRadicalElectrons() for atom in graph.GetAtoms())
+    stated = {"charge": str(charge), "multiplicity": str(multiplicity)}
+    return Molecule(entry.id, numbers, np.zeros((len(numbers), 3)), charge, multiplicity, stated, entry.origin)
 
 
 def perceive(molecule: Molecule) -> str:
@@ -88,11 +94,11 @@ def perceive(molecule: Molecule) -> str:
     chem = rdkit()
     from rdkit.Chem.rdDetermineBonds import DetermineBondOrders
 
-    graph, conformer = chem.RWMol(), chem.Conformer(len(molecule.numbers))
-    for index, (number, position) in enumerate(
-        zip(molecule.numbers.tolist(), molecule.positions.tolist(), strict=True)
-    ):
-        graph.GetAtomWithIdx(graph.AddAtom(chem.Atom(number))).SetNoImplicit(True)
+    graph = chem.RWMol()
+    conformer = chem.Conformer(len(molecule.numbers))
+    for number, position in zip(molecule.numbers.tolist(), molecule.positions.tolist(), strict=True):
+        index = graph.AddAtom(chem.Atom(number))
+        graph.GetAtomWithIdx(index).SetNoImplicit(True)
         conformer.SetAtomPosition(index, position)
     graph.AddConformer(conformer)
     for first, second in np.transpose(bonds(flatten([molecule]))).tolist():  # RDKit's own cross four-membered rings
@@ -117,16 +123,19 @@ def rdkit() -> ModuleType:
     return AllChem
 
 
-def _lowest(graph: Any) -> np.ndarray:
+def _lowest_conformer(graph: Any) -> np.ndarray:
     chem = rdkit()
     settings = chem.ETKDGv3()
-    settings.randomSeed, settings.numThreads, settings.timeout = _SEED, granted(), _SECONDS
+    settings.randomSeed = _SEED
+    settings.numThreads = granted()
+    settings.timeout = _SECONDS
     settings.maxIterations = 20
     optimise = chem.MMFFOptimizeMoleculeConfs if chem.MMFFHasAllMoleculeParams(graph) else chem.UFFOptimizeMoleculeConfs
     for strained in (False, True):  # a cage may fit neither the usual angles nor RDKit's test of a stereocentre
         settings.useRandomCoords = settings.ignoreSmoothingFailures = strained
         settings.useBasicKnowledge = settings.useExpTorsionAnglePrefs = settings.enforceChirality = not strained
-        chem.EmbedMultipleConfs(graph, _CONFORMERS * (4 if strained else 1), settings)
+        count = 4 * _CONFORMERS if strained else _CONFORMERS
+        chem.EmbedMultipleConfs(graph, count, settings)
         if conformers := list(graph.GetConformers()):
             energies = [energy for _, energy in optimise(graph, numThreads=granted(), maxIters=1000)]
             for place in np.argsort(energies).tolist():

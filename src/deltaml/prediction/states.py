@@ -36,7 +36,10 @@ class States:
         if isinstance(item, Unreadable):
             return item
         try:
-            item.info = item.info | {name: text for name in _NAMES if (text := self._stated(name, item))}
+            stated = {}
+            for name in _NAMES:
+                stated[name] = self._stated(name, item)
+            item.info = item.info | {name: text for name, text in stated.items() if text}
             settle(item)
         except Refusal as error:
             return Unreadable(item.id, str(error))
@@ -55,12 +58,16 @@ class States:
         for name, setting in self._settings.items():
             source = setting if isinstance(setting, Source) else None
             headers = [source.column, name] if source and isinstance(source.column, str) else [name]
-            columns[name] = (self._table and self._table.cells(headers, source)) or {}
+            cells = self._table.cells(headers, source) if self._table else None
+            columns[name] = cells or {}
         return columns
 
     def _stated(self, name: str, molecule: Molecule) -> str:
+        """The molecule's charge or multiplicity as text, or "". Notes for `check_found` whether it was given."""
         setting = self._settings[name]
-        cells = [Cell(molecule.info.get(name, ""), molecule.origin), self._columns[name].get(molecule.id, Cell())]
+        own = Cell(molecule.info.get(name, ""), molecule.origin)
+        in_table = self._columns[name].get(molecule.id, Cell())
+        cells = [own, in_table]
         if isinstance(setting, Source) and not setting.table:
             cells.append(Cell(molecule.info.get(str(setting.column).lower(), ""), molecule.origin))
         if given := [cell for cell in cells if cell.text]:

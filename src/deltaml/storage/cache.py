@@ -47,7 +47,9 @@ def code_version(*, without: tuple[str, ...] = ()) -> str:
     parts = {path.name: path for path in PACKAGE.iterdir() if path.name not in _NO_SOURCE}
     for name in without:
         del parts[name]
-    files = [file for part in parts.values() for file in (part, *part.rglob("*")) if file.suffix in _SOURCE_SUFFIXES]
+    files = []
+    for part in parts.values():
+        files += [file for file in (part, *part.rglob("*")) if file.suffix in _SOURCE_SUFFIXES]
     return digest({file.relative_to(PACKAGE).as_posix(): file_digest(file) for file in files})
 
 

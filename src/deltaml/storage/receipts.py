@@ -27,20 +27,24 @@ def read_receipt(path: Path) -> dict[str, str] | None:
         files = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
         return None
-    return files if isinstance(files, dict) and all(isinstance(value, str) for value in files.values()) else None
+    if isinstance(files, dict) and all(isinstance(checksum, str) for checksum in files.values()):
+        return files
+    return None
 
 
 def void_broken(receipts: Iterable[Path]) -> None:
     """Remove each receipt that names a missing or altered file, so that its job runs again."""
 
     @cache
-    def sound(name: str, checksum: str) -> bool:
-        return file_digest(Path(name)) == checksum if checksum else hdf.intact(Path(name))
+    def is_intact(name: str, checksum: str) -> bool:
+        if checksum:
+            return file_digest(Path(name)) == checksum
+        return hdf.intact(Path(name))
 
     for receipt in receipts:
         files = read_receipt(receipt)
         try:
-            valid = files is not None and all(sound(*entry) for entry in files.items())
+            valid = files is not None and all(is_intact(name, checksum) for name, checksum in files.items())
         except (OSError, ValueError):
             valid = False
         if not valid:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-_NAME = re.compile(r"\.([0-9a-f]{8})-(\d{1,9})-[0-9a-f]{32}\.tmp")
+_NAME = re.compile(r"\.(?P<host>[0-9a-f]{8})-(?P<pid>\d{1,9})-[0-9a-f]{32}\.tmp")
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
 _HOUR = 3600
 _WEEK = 7 * 24 * _HOUR
@@ -43,7 +43,7 @@ def _remove_abandoned(paths: Iterable[Path], silent_seconds: float) -> None:
     for path in paths:
         if name := _NAME.fullmatch(path.name):
             with suppress(OSError):
-                ended = name[1] == _HOST and not _alive(int(name[2]))
+                ended = name["host"] == _HOST and not _alive(int(name["pid"]))
                 if ended or path.stat().st_mtime < time.time() - silent_seconds:
                     path.unlink()
 

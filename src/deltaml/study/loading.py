@@ -46,8 +46,8 @@ class _Loader(yaml.SafeLoader):
         """Refuse what no study needs and later steps cannot take: tags, odd escapes, and aliases that multiply."""
         event = self.peek_event()
         node: Any = super().compose_node(parent, index)
-        inside = [] if node.id == "scalar" else chain(*node.value) if node.id == "mapping" else node.value
-        node.size = 1 + sum(getattr(item, "size", _MAX_VALUES) for item in inside)
+        # A child without a size is still being read: it is an alias to a node that contains it.
+        node.size = 1 + sum(getattr(child, "size", _MAX_VALUES) for child in _children(node))
         if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
             problem = "a value starts with `!`. Put it in quotes"
         elif node.id == "scalar" and re.search("[\0\ud800-\udfff]", node.value):
@@ -66,6 +66,14 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _children(node: Any) -> list[Any]:
+    if node.id == "scalar":
+        return []
+    if node.id == "mapping":
+        return list(chain.from_iterable(node.value))
+    return node.value
+
+
 for _tag, _pattern in {"null": "|~|null", "merge": "<<", "int": r"[1-9]\d{0,17}"}.items():
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"^(?:{_pattern})$"), None)
 
@@ -76,25 +84,41 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run
     `overrides` are merged into its keys. Only a study `to_run` needs targets.
     """
     raw = {} if path == INLINE else _read(path)
-    for key, value in (overrides or {}).items():
-        raw[key] = raw[key] | value if isinstance(value, dict) and isinstance(raw.get(key), dict) else value
-    if raw.get("name") is None:
-        raw["name"] = re.sub(r"\W+", "-", normalize("NFC", path.stem)).strip("-") or "study"
-    elif isinstance(raw["name"], str):
-        raw["name"] = normalize("NFC", raw["name"])  # macOS writes an accent apart from its letter
+    _merge(raw, overrides or {})
+    raw["name"] = _study_name(raw.get("name"), path)
     folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (a linked study keeps its own folder)
     if isinstance(raw.get("cache"), str):
         raw["cache"] = folder / os.path.expanduser(raw["cache"])  # noqa: PTH111 (Path's raises for `~unknown`)
-    aimless = to_run and not raw.get("targets") and raw.get("explore") is None
-    problems = ["targets: name at least one level to predict"] if aimless else []
+    problems = []
+    if to_run and not raw.get("targets") and raw.get("explore") is None:
+        problems.append("targets: name at least one level to predict")
     try:
         study = Study.model_validate(raw, context={"folder": folder, "levels": _level_names(raw)})
         problems += [*_unpaired(study), *unanswerable(study)]
     except ValidationError as error:
         problems += _described(error)
     if problems:
-        raise Refusal("\n  ".join([f"{path} has {len(problems)} problem{'s' * (len(problems) > 1)}:", *problems]))
+        noun = "problem" if len(problems) == 1 else "problems"
+        raise Refusal("\n  ".join([f"{path} has {len(problems)} {noun}:", *problems]))
     return study
+
+
+def _merge(raw: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    """An override replaces a value, but a mapping is merged into a mapping."""
+    for key, value in overrides.items():
+        if isinstance(value, dict) and isinstance(raw.get(key), dict):
+            raw[key] = raw[key] | value
+        else:
+            raw[key] = value
+
+
+def _study_name(given: Any, path: Path) -> Any:
+    """The given name, or else one from the file's. What is not text is left for the schema to judge."""
+    if given is None:
+        return re.sub(r"\W+", "-", normalize("NFC", path.stem)).strip("-") or "study"
+    if isinstance(given, str):
+        return normalize("NFC", given)  # macOS writes an accent apart from its letter
+    return given
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -122,22 +146,36 @@ def _level_names(raw: dict[str, Any]) -> list[str]:
 
 
 def _described(error: ValidationError) -> Iterator[str]:
+    """Each problem as its dotted path and its cause."""
     for problem in error.errors():
-        if str(problem["loc"][-1:]).startswith(("('int'", '("literal[')) or (
-            problem["type"] == "too_short" and problem["input"]
-        ):
-            continue  # the other member of a union, or the failed items themselves, say more
-        steps = [str(step) for step in problem["loc"] if "[" not in str(step)]
-        if problem["type"] == "extra_forbidden" and "[" in (key := str(problem["loc"][-1])):
-            steps.append(key)
-        message = problem["msg"].removeprefix("Value error, ")
+        if _is_redundant(problem):
+            continue
+        location = [str(step) for step in problem["loc"]]
+        steps = [step for step in location if "[" not in step]  # pydantic adds the names of a union's members
         if problem["type"] == "extra_forbidden":
-            top = steps[1] if steps[:-1] == ["explore", "search"] else steps[0]
-            section = _SECTIONS.get((top, len(steps)), Study if len(steps) == 1 else Source)
-            message = f"unknown key. {nearest(steps[-1], section.model_fields)}"
+            if "[" in location[-1]:  # the user's own key
+                steps.append(location[-1])
+            message = f"unknown key. {nearest(steps[-1], _section_holding(steps).model_fields)}"
         elif problem["type"] == "missing":
             message = "this key is required"
+        else:
+            message = problem["msg"].removeprefix("Value error, ")
         yield f"{'.'.join(steps)}: {message}"
+
+
+def _is_redundant(problem: Mapping[str, Any]) -> bool:
+    """Whether the other member of a union, or the failed items of a list, say more."""
+    in_union_member = str(problem["loc"][-1:]).startswith(("('int'", '("literal['))
+    lost_its_items = problem["type"] == "too_short" and bool(problem["input"])
+    return in_union_member or lost_its_items
+
+
+def _section_holding(steps: list[str]) -> type[Section]:
+    """The section in which the last of these keys stands."""
+    if len(steps) == 1:
+        return Study
+    name = "search" if steps[:-1] == ["explore", "search"] else steps[0]
+    return _SECTIONS.get((name, len(steps)), Source)
 
 
 def _unpaired(study: Study) -> Iterator[str]:
@@ -148,6 +186,8 @@ def _unpaired(study: Study) -> Iterator[str]:
     for target in study.targets:
         if all(recipe.target != target for recipe in study.recipes):
             yield f"targets: no baseline can be compared with `{target}`: {remedy}"
-    for names in study.baselines if study.targets else ():
+    if not study.targets:
+        return
+    for names in study.baselines:
         if not set(names) & set(study.targets) and all(recipe.baselines != names for recipe in study.recipes):
             yield f"baselines: `{'+'.join(names)}` can be compared with no target: {remedy}"
