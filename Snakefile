@@ -13,6 +13,7 @@ rule all:
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/edges.smk"
 include: "workflow/rules/molecules.smk"
 include: "workflow/rules/levels.smk"
 include: "workflow/rules/descriptors.smk"

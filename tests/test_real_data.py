@@ -10,7 +10,7 @@ import deltaml
 from deltaml.errors import Refusal
 from deltaml.levels.calculation import Calculation
 from deltaml.levels.store import calculate
-from deltaml.molecules.datasets import DATASETS, Dataset
+from deltaml.molecules.datasets import DATASETS, BuiltInSet
 from deltaml.storage.cache import Cache
 from deltaml.study.loading import load_study
 
@@ -45,11 +45,11 @@ def test_a_download_is_checked_by_content_and_a_wrong_one_is_not_kept(tmp_path, 
     with tarfile.open(shared / ISOMERS) as source, tarfile.open(tmp_path / "short.tar", "w") as short:
         for member in source.getmembers()[:50]:
             short.addfile(member, source.extractfile(member))
-    module = DATASETS["c7h10o2"].module
+    read = DATASETS["c7h10o2"].read
     with pytest.raises(Refusal, match="content"):
-        Dataset(module, {}, (tmp_path / "short.tar").as_uri()).load(None, tmp_path / "kept")
+        BuiltInSet(read, {}, (tmp_path / "short.tar").as_uri()).load(None, tmp_path / "kept")
     assert not list((tmp_path / "kept").iterdir())
-    ids, _ = Dataset(module, {}, (shared / ISOMERS).as_uri()).load(None, tmp_path / "kept")
+    ids, _ = BuiltInSet(read, {}, (shared / ISOMERS).as_uri()).load(None, tmp_path / "kept")
     assert len(ids) == 6095
 
 

@@ -24,6 +24,7 @@ NUMBER = re.compile(r"-[\d.]+(e[-+]\d+)?")
 
 def formulas(text):
     """The cells that a spreadsheet may run."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     cells = (cell.strip() for row in csv.reader(io.StringIO(text, newline="")) for cell in row)
     return [cell for cell in cells if cell.startswith(tuple("=+-@")) and not NUMBER.fullmatch(cell)]
 

@@ -13,13 +13,13 @@ wildcard_constraints:
     name=r"[^/]+-[0-9a-f]{16}",
 
 
-def upstream(rule_name, where=None):
-    """The receipts of a rule's jobs, or of those for which `where(this, other)` holds for the two jobs' parameters."""
-    jobs = plan.jobs_of(rule_name)
+def upstream(*rule_names, where=None):
+    """The receipts of these rules' jobs, or of those for which `where(this, other)` holds for the two jobs' parameters."""
+    jobs = {name: job for rule_name in rule_names for name, job in plan.jobs_of(rule_name).items()}
 
     def receipts(wildcards):
         this = job_of(wildcards).params
-        return [plan.receipt(rule_name, name) for name, job in jobs.items() if not where or where(this, job.params)]
+        return [plan.receipt(job.rule, name) for name, job in jobs.items() if not where or where(this, job.params)]
 
     return receipts
 

@@ -1,4 +1,4 @@
-DESCRIBED = {"splits": upstream("splits"), "descriptors": upstream("descriptors", is_explored)}
+DESCRIBED = {"splits": upstream("splits"), "descriptors": upstream("descriptors", where=is_explored)}
 VECTORS = {"vectors": upstream("explore_vectors")}
 
 # The inputs of the rule of each question of the `explore` section

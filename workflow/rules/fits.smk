@@ -1,12 +1,3 @@
-def same_fold(this, other):
-    return this["fold"] == other["fold"]
-
-
-def is_the_step_before(this, other):
-    """A fold's large fits take their steps in turn, so that the disk holds one kernel for each fold."""
-    return same_fold(this, other) and other["step"] == this["step"] - 1
-
-
 rule splits:
     """Each molecule's status, and the folds of those that are used."""
     input:
@@ -34,7 +25,7 @@ rule solves:
         splits=upstream("splits"),
         descriptors=upstream("descriptors"),
         kernels=upstream("kernels"),
-        previous=upstream("solves", is_the_step_before),
+        previous=upstream("solves", where=is_the_step_before),
     output:
         plan.receipt("solves"),
     params:
@@ -60,7 +51,7 @@ rule fits:
         splits=upstream("splits"),
         descriptors=upstream("descriptors"),
         kernels=upstream("kernels"),
-        large_fits=upstream("solves", same_fold),
+        large_fits=upstream("solves", where=same_fold),
     output:
         plan.receipt("fits"),
     params:

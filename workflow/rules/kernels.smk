@@ -1,7 +1,7 @@
 rule kernels:
     """Tiles of one model's kernel, shared by every fold, size, baseline and target."""
     input:
-        descriptors=upstream("descriptors", same_description),
+        descriptors=upstream("descriptors", where=same_description),
     output:
         plan.receipt("kernels"),
     params:

@@ -1,7 +1,3 @@
-def gives_its_geometry(level, relaxation):
-    return relaxation["method"] == level["geometry"]
-
-
 rule relax:
     """Relaxed geometries for one chunk of molecules."""
     output:
@@ -26,7 +22,7 @@ rule relax:
 rule levels:
     """A computed level for one chunk of molecules, and for the free atoms of some elements."""
     input:
-        geometries=upstream("relax", gives_its_geometry),
+        geometries=upstream("relax", where=gives_its_geometry),
     output:
         plan.receipt("levels"),
     params:

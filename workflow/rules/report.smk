@@ -1,14 +1,10 @@
-def answers(wildcards):
-    return [receipt for question in ASKED for receipt in upstream(question)(wildcards)]
-
-
 rule report:
     """The HTML report, and the study's provenance."""
     input:
         tables=upstream("tables"),
         figures=upstream("figures"),
         screening=upstream("screen"),
-        answers=answers,
+        answers=upstream(*ASKED),
     output:
         plan.receipt("report"),
     params:
@@ -32,7 +28,7 @@ rule publish:
         tables=upstream("tables"),
         figures=upstream("figures"),
         screening=upstream("screen"),
-        answers=answers,
+        answers=upstream(*ASKED),
         report=upstream("report"),
         pending=plan.pending,
     output:

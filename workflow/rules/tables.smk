@@ -1,8 +1,3 @@
-def is_explored(this, chunk):
-    """`screen` and `explore` work on the last model's descriptors."""
-    return same_description(plan.study.explored._asdict(), chunk)
-
-
 rule tables:
     """The CSV tables."""
     input:
@@ -27,7 +22,7 @@ rule screen:
     """The molecules outside one training set, ranked by their predictions."""
     input:
         splits=upstream("splits"),
-        descriptors=upstream("descriptors", is_explored),
+        descriptors=upstream("descriptors", where=is_explored),
     output:
         plan.receipt("screen"),
     params:

@@ -13,7 +13,7 @@ from deltaml.molecules.declarations import read_atomic_states, read_smiles_charg
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
 from deltaml.molecules.xyz import read_declarations, stored_values
-from deltaml.text import number
+from deltaml.sheets.text import number
 
 
 def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unreadable]:
