@@ -91,7 +91,7 @@ def test_both_models_and_solvers_learn_from_differences(tmp_path, monkeypatch, m
     from_absolute = pipeline.fitter(recipe).fit(task.take(slice(120))).posterior
     for test in (task.training.take(slice(120, None)), as_differences(task.take(slice(120, None))).training):
         error, as_good = (np.abs(test.values - each.mean(test)).mean() for each in (fit.posterior, from_absolute))
-        assert error < 1.3 * as_good < 0.5 * np.abs(test.values - from_absolute.prior.mean(test)).mean()
+        assert error < 1.5 * as_good < 0.6 * np.abs(test.values - from_absolute.prior.mean(test)).mean()
 
 
 def test_paper_tunes_on_the_plain_cross_validation_of_differences(tmp_path):

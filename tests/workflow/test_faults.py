@@ -65,7 +65,8 @@ def test_a_killed_run_goes_on_where_it_stopped(tmp_path, program):
 
     # A kill seldom lands inside a write, so leave what one would.
     places = [*tmp_path.glob("results/trial/work/*/*/"), *tmp_path.glob("results/.cache/*/")]
-    writer = "import sys, pathlib, deltaml.storage.temporary as t; [t.beside(pathlib.Path(p, 'x')).touch() for p in sys.argv[1:]]"
+    writer = "import sys, pathlib; from deltaml.storage.temporary import beside\n"
+    writer += "for place in sys.argv[1:]: beside(pathlib.Path(place, 'x')).touch()"
     subprocess.run([sys.executable, "-c", writer, *places], check=True)
     run(tmp_path, program)
     assert kept.items() <= cached(tmp_path).items()

@@ -35,7 +35,7 @@ rule publish:
         plan.receipt("publish", study_hash),
         [update(f"{plan.folder}/{name}") for name in fixed_names(with_curves=bool(plan.study.sizes))],
     params:
-        folder=str(plan.folder),
+        folder=lambda wildcards, output: str(Path(output[1]).parent),
     log:
         plan.log("publish", study_hash),
     threads: cores

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -36,13 +37,7 @@ class ComputedBlocks(Blocks):
     @classmethod
     def of(cls, representation: Representation, known: Descriptors, new: Descriptors | None = None) -> Self:
         """Blocks of the `known` molecules. `new` ones take the places after them, and are asked for apart."""
-
-        def fetch(places: np.ndarray) -> Descriptors:
-            if new is not None and places[0] >= len(known):
-                return _taken(new, places - len(known))
-            return _taken(known, places)
-
-        return cls(representation, fetch)
+        return cls(representation, partial(_fetched, known, new))
 
     def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         left = self.fetch(a)
@@ -53,7 +48,13 @@ class ComputedBlocks(Blocks):
         return self.representation.diagonal(self.fetch(places))
 
 
+def _fetched(known: Descriptors, new: Descriptors | None, places: np.ndarray) -> Descriptors:
+    if new is not None and places[0] >= len(known):
+        return _taken(new, places - len(known))
+    return _taken(known, places)
+
+
 def _taken(descriptors: Descriptors, places: np.ndarray) -> Descriptors:
     """`take`, without a copy if all are asked for in their order."""
-    whole = np.array_equal(places, np.arange(len(descriptors))) if len(places) == len(descriptors) else False
+    whole = len(places) == len(descriptors) and np.array_equal(places, np.arange(len(places)))
     return descriptors if whole else descriptors.take(places)

@@ -78,12 +78,13 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
 
         One whose calculation fails, or whose charge is in doubt, is left out with a warning.
         """
+        items = as_molecules(X)
+        labels = _one_each(y, "y", len(items))
         molecules = []
-        for item in as_molecules(X):
+        for item in items:
             if isinstance(item, Unreadable):
                 raise Refusal(item.reason)
             molecules.append(item)
-        labels = _one_each(y, "y", len(molecules))
         recipe = self._recipe()
         requirements = recipe.training_requirements()
         inputs = Joiner(molecules).inputs(requirements, states={}, arrays={_TARGET: labels})
