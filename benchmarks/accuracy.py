@@ -10,51 +10,74 @@ import csv
 import io
 import lzma
 import sys
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from peers import fchl_inputs, fchl_kernel
+from studies import COMPUTED, ISOMER_ARCHIVE, study_of
 
-from deltaml.fits.exact import cholesky, left_out, root_of
-from deltaml.fits.splits import members
-from deltaml.pipeline.inputs import inputs_key
-from deltaml.pipeline.pipeline import Pipeline
+from deltaml.fits.cholesky import InverseCholesky, cholesky
+from deltaml.fits.posterior import leave_group_out_residuals
+from deltaml.pipeline.crossval import CrossValidation
 from deltaml.study.schema import Study
 
 SEED = 2027
-_COMPUTED = {"pm7": {"compute": "pm7"}, "gfn2": {"compute": "gfn2"}}
+_SAMPLE = 1350
+_SIZES = (100, 250, 1000)
 _SIGMAS = (2, 4, 8, 16, 32)
+_RIDGES = (10.0 ** np.arange(-10, 0)).tolist()
 
 
-def studies(data: Path) -> dict[str, dict[str, Any]]:
-    """Study keys by name. Unless they say otherwise: 1,350 molecules, from PM7 + GFN2, the target `high`."""
+class _PeerFit(NamedTuple):
+    """The peer at one σ and λ: its leave-one-group-out MAE on the training set, and its signed test errors."""
 
-    def given(path: str, low: dict | None, high: dict, **molecules: Any) -> dict[str, Any]:
-        keys = {"molecules": {"path": data / path, **molecules}, "levels": _COMPUTED | {"high": high}}
-        return keys | ({"levels": keys["levels"] | {"low": low}, "baselines": ["low"]} if low else {})
+    sigma: float
+    ridge: float
+    left_out_mae: float
+    errors: np.ndarray
+
+
+def studies(data: Path) -> dict[str, Study]:
+    """By name. Unless they say otherwise: 1,350 molecules, from PM7 + GFN2."""
+
+    def sampled(molecules: dict[str, Any], target: str, **keys: Any) -> Study:
+        return study_of({"sample": _SAMPLE} | molecules, target, seed=SEED, sizes=_SIZES, **keys)
+
+    def given(molecules: dict[str, Any], high: dict, low: dict | None = None, **keys: Any) -> Study:
+        levels = COMPUTED | {"high": high}
+        if low:
+            levels["low"] = low
+            keys["baselines"] = ["low"]
+        return sampled(molecules, "high", levels=levels, **keys)
 
     def total(column: str) -> dict[str, str]:
         return {"column": column, "unit": "hartree", "kind": "total"}
 
-    qm9 = {"molecules": {"dataset": "qm9"}, "targets": ["b3lyp_h"]}
-    archive = data / "c7h10o2-g4mp2/qm9-C7O2H10.tar.xz"
-    qm7, hof = data / "qm7-pbe0-dftb3/hof_qm7.txt", data / "pruned-hof/SI_review_23_12_2020.txt"
-    heats = {"table": hof, "id_column": "Sl", "column": "Expt", "kind": "formation"}
-    dft = {"features": ["pm7", "gfn2"]}
-    g4mp2, amons = _g4mp2(data), "qmc-amons/amons-ni7.tar.xz"
+    qm9 = {"dataset": "qm9"}
+    g4mp2 = {"path": _g4mp2(data)}
+    amons = {"path": data / "qmc-amons/amons-ni7.tar.xz", "sample": None}
+    qm7 = {"path": data / "qm7-pbe0-dftb3/qm7.tar.xz"}
+    qm7_table = data / "qm7-pbe0-dftb3/hof_qm7.txt"
+    pbe0 = {"table": qm7_table, "column": 2}
+    dftb3 = {"table": qm7_table, "column": 3}
+    hof = {"path": data / "pruned-hof/1694prunedHOF_geom_01.xyz.xz", "ids": "frame", "sample": None}
+    hof_table = data / "pruned-hof/SI_review_23_12_2020.txt"
+    heats = {"table": hof_table, "id_column": "Sl", "column": "Expt", "kind": "formation"}
+    features = ["pm7", "gfn2"]
     return {
-        "qm9-relaxed": qm9 | {"geometry": "pm7"},
-        "qm9": qm9,
-        "isomers": {"molecules": {"dataset": "c7h10o2", "source": archive}, "targets": ["g4mp2_h"]},
-        "qm9-gap": qm9 | {"targets": ["b3lyp_gap"]},
-        "g4mp2": given(g4mp2, None, total("g4mp2")),
-        "g4mp2-dft": given(g4mp2, total("b3lyp"), total("g4mp2")) | dft,
-        "amons": given(amons, None, total("cc2vtz"), sample=None),
-        "amons-dft": given(amons, total("b3lypvtz"), total("cc2vtz"), sample=None) | dft,
-        "qm7": given("qm7-pbe0-dftb3/qm7.tar.xz", None, {"table": qm7, "column": 2}),
-        "qm7-dftb3": given("qm7-pbe0-dftb3/qm7.tar.xz", {"table": qm7, "column": 3}, {"table": qm7, "column": 2}),
-        "pruned-hof": given("pruned-hof/1694prunedHOF_geom_01.xyz.xz", None, heats, ids="frame", sample=None),
+        "qm9-relaxed": sampled(qm9, "b3lyp_h", geometry="pm7"),
+        "qm9": sampled(qm9, "b3lyp_h"),
+        "isomers": sampled({"dataset": "c7h10o2", "source": data / ISOMER_ARCHIVE}, "g4mp2_h"),
+        "qm9-gap": sampled(qm9, "b3lyp_gap"),
+        "g4mp2": given(g4mp2, total("g4mp2")),
+        "g4mp2-dft": given(g4mp2, total("g4mp2"), total("b3lyp"), features=features),
+        "amons": given(amons, total("cc2vtz")),
+        "amons-dft": given(amons, total("cc2vtz"), total("b3lypvtz"), features=features),
+        "qm7": given(qm7, pbe0),
+        "qm7-dftb3": given(qm7, pbe0, dftb3),
+        "pruned-hof": given(hof, heats),
     }
 
 
@@ -71,61 +94,63 @@ def _g4mp2(data: Path) -> Path:
     return path
 
 
-def peer_errors(pipeline: Pipeline) -> dict[int, np.ndarray]:
+def peer_errors(crossval: CrossValidation) -> dict[int, np.ndarray]:
     """The peer's signed errors at each size, in the order of the folds' test molecules."""
-    used, pair = pipeline.levels.used, pipeline.study.pairs[0]
-    rows, labels = pipeline.rows(pair)
-    delta, sizes = labels - rows.start, rows.counts.sum(axis=1)
-    terms = rows.counts / sizes[:, None] if pair.kind == "intensive" else rows.counts
-    inputs = fchl_inputs([pipeline.geometries[index] for index in used])
-    best: dict[tuple[int, int], tuple[float, np.ndarray, float, float]] = {}
+    (recipe,) = crossval.study.recipes
+    sizes = crossval.study.sizes
+    folds = range(crossval.splits.fold_count)
+    labels = crossval.pipeline.task(recipe).training
+    delta = labels.values - labels.first_baseline
+    atoms = labels.sites.sizes
+    terms = labels.counts / atoms[:, None] if recipe.intensive else labels.counts
+    inputs = fchl_inputs([crossval.pipeline.dataset.structures[place] for place in labels.sites.places])
+
+    best: dict[tuple[int, int], _PeerFit] = {}
     for sigma in _SIGMAS:
-        kernel = fchl_kernel(inputs, sigma) / (
-            np.outer(sizes, sizes) / sizes.mean() ** 2 if pair.kind == "intensive" else 1
-        )
-        for fold, size in np.ndindex(pipeline.splits["count"], len(pipeline.study.sizes)):
-            pool, test = members(pipeline.splits, fold)
-            train = pool[: pipeline.study.sizes[size]]
-            left = delta - terms @ np.linalg.lstsq(terms[train], delta[train])[0]
-            for ridge in 10.0 ** np.arange(-10, 0):
-                root = root_of(cholesky(kernel[np.ix_(train, train)].T, float(ridge)))
-                weights = root.T @ (root @ left[train])
-                score = np.abs(left_out(root, weights, pipeline.splits["groups"][train])[0]).mean()
-                if score < best.get((size, fold), (np.inf,))[0]:
-                    best[size, fold] = score, kernel[np.ix_(test, train)] @ weights - left[test], sigma, float(ridge)
-    folds = range(pipeline.splits["count"])
-    print("The peer's σ and λ in the first fold:", *(best[key][2:] for key in best if key[1] == 0), file=sys.stderr)
-    return {
-        size: np.hstack([best[place, fold][1] for fold in folds]) for place, size in enumerate(pipeline.study.sizes)
-    }
+        kernel = fchl_kernel(inputs, sigma)
+        if recipe.intensive:
+            kernel /= np.outer(atoms, atoms) / atoms.mean() ** 2
+        for fold, size in product(folds, sizes):
+            pool, test = crossval.members(fold)
+            train = pool[:size]
+            offsets, *_ = np.linalg.lstsq(terms[train], delta[train])
+            shifted = delta - terms @ offsets
+            for ridge in _RIDGES:
+                inverse = InverseCholesky(cholesky(kernel[np.ix_(train, train)].T, ridge)).matrix
+                weights = inverse.T @ (inverse @ shifted[train])
+                left_out = leave_group_out_residuals(inverse, weights, labels.groups[train])
+                mae = np.abs(left_out.values).mean()
+                lowest = best[size, fold].left_out_mae if (size, fold) in best else np.inf
+                if mae < lowest:
+                    errors = kernel[np.ix_(test, train)] @ weights - shifted[test]
+                    best[size, fold] = _PeerFit(sigma, ridge, mae, errors)
+    settings = [(best[size, 0].sigma, best[size, 0].ridge) for size in sizes]
+    print("The peer's σ and λ in the first fold:", *settings, file=sys.stderr)
+    return {size: np.hstack([best[size, fold].errors for fold in folds]) for size in sizes}
 
 
-def own_errors(pipeline: Pipeline) -> dict[int, np.ndarray]:
+def own_errors(crossval: CrossValidation) -> dict[int, np.ndarray]:
     """The same for `local`."""
-    results = [result for fold in range(pipeline.splits["count"]) for result in pipeline.fits(fold)]
+    results = [result for fold in range(crossval.splits.fold_count) for result in crossval.results(fold)]
     return {
-        size: np.hstack([result.fit.predicted - result.reference for result in results if result.size == size])
-        for size in pipeline.study.sizes
+        size: np.hstack([result.predicted - result.test.values for result in results if result.size == size])
+        for size in crossval.study.sizes
     }
-
-
-def pipeline_of(keys: dict[str, Any]) -> Pipeline:
-    """The study with this benchmark's defaults."""
-    usual = {"name": "accuracy", "levels": _COMPUTED, "targets": ["high"], "baselines": [["pm7", "gfn2"]]}
-    usual |= {"models": ["local"], "sizes": [100, 250, 1000], "validation": {"seed": SEED}}
-    study = Study.model_validate(usual | keys | {"molecules": {"sample": 1350} | keys["molecules"]})
-    return Pipeline(study, inputs_key(study))
 
 
 def main(data: str, *names: str) -> None:
     print("| Study | N | `local` | FCHL19 | Ratio |\n|---|---|---|---|---|")
-    for name, keys in studies(Path(data).absolute()).items():
-        if name in names or not names:
-            pipeline = pipeline_of(keys)
-            ours, theirs = own_errors(pipeline), peer_errors(pipeline)
-            for size, errors in ours.items():
-                own, peer = (np.abs(found[size][np.isfinite(errors)]).mean() for found in (ours, theirs))
-                print(f"| {name} | {size} | {own:.3f} | {peer:.3f} | {own / peer:.2f} |", flush=True)
+    for name, study in studies(Path(data).absolute()).items():
+        if names and name not in names:
+            continue
+        crossval = CrossValidation(study)
+        ours = own_errors(crossval)
+        theirs = peer_errors(crossval)
+        for size in study.sizes:
+            predicted = np.isfinite(ours[size])
+            own = np.abs(ours[size][predicted]).mean()
+            peer = np.abs(theirs[size][predicted]).mean()
+            print(f"| {name} | {size} | {own:.3f} | {peer:.3f} | {own / peer:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -19,8 +19,9 @@ from scipy.linalg import subspace_angles, svd
 from scipy.sparse.linalg import svds
 from scipy.stats import spearmanr
 from sklearn import datasets, manifold, metrics
+from studies import COMPUTED, ISOMER_ARCHIVE, study_of
 
-from deltaml.descriptors.nearest import Neighbours, lanczos_basis
+from deltaml.descriptors.nearest import NearestNeighbours, lanczos_basis
 from deltaml.explore.classes import CLASSIFIERS, PROJECTIONS, cross_validate
 from deltaml.explore.clusters import find_clusters
 from deltaml.explore.explorer import Explorer
@@ -29,28 +30,31 @@ from deltaml.explore.maps import draw_map
 from deltaml.explore.questions import answer
 from deltaml.explore.search import search_tables
 from deltaml.explore.suspects import judge_labels
-from deltaml.explore.vectors import pooled, reduced
-from deltaml.fits.splits import members
+from deltaml.explore.vectors import reduced
 from deltaml.molecules.graphs import graph_labels
-from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.crossval import CrossValidation
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.study.explore import CLUSTERINGS, MAPS
 from deltaml.study.schema import Study
-from deltaml.tables.results import as_csv
+from deltaml.tables.files import rows_of, table_text
 
-_COMPUTED = {"pm7": {"compute": "pm7"}, "gfn2": {"compute": "gfn2"}}
-
-
-def pipeline_of(options: argparse.Namespace, **keys: Any) -> Pipeline:
-    shared = {"name": "explore", "models": ["local"], "explore": {}, "validation": {"seed": 101}}
-    study = Study.model_validate(shared | {"cache": options.cache} | keys)
-    return Pipeline(study, inputs_key(study))
+_SEED = 101
 
 
-def isomers(options: argparse.Namespace, sample: int | None, **keys: Any) -> Pipeline:
-    molecules = {"dataset": "c7h10o2", "source": options.data / "c7h10o2-g4mp2/qm9-C7O2H10.tar.xz", "sample": sample}
-    study = {"molecules": molecules, "levels": _COMPUTED, "targets": ["g4mp2_h"], "baselines": [["pm7", "gfn2"]]}
-    return pipeline_of(options, **study | keys)
+def unlabelled_study(options: argparse.Namespace, molecules: dict[str, Any], **keys: Any) -> Study:
+    """With no target, baseline or calculator."""
+    usual = {"name": "explore", "molecules": molecules, "models": ["local"], "explore": {}, "cache": options.cache}
+    return Study.model_validate(usual | keys | {"validation": {"seed": _SEED}})
+
+
+def isomer_study(options: argparse.Namespace, sample: int | None, **keys: Any) -> Study:
+    molecules = {"dataset": "c7h10o2", "source": options.data / ISOMER_ARCHIVE, "sample": sample}
+    keys.setdefault("explore", {})
+    return study_of(molecules, "g4mp2_h", seed=_SEED, cache=options.cache, **keys)
+
+
+def explorer_of(study: Study) -> Explorer:
+    return Explorer(study, Pipeline.of(study))
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:
@@ -96,17 +100,32 @@ def digits(options: argparse.Namespace) -> None:
 
 def folds(options: argparse.Namespace) -> None:
     for group in ("graph", "cluster"):
-        pipeline = isomers(options, 1350, sizes=[500], validation={"seed": 101, "group": group})
-        fits = [result for fold in range(5) for result in pipeline.fits(fold) if result.size]
-        error = np.abs(np.concatenate([result.fit.predicted - result.reference for result in fits])).mean()
-        print(f"{group}: MAE {error:.3f}, test sets of {[len(members(pipeline.splits, k)[1]) for k in range(5)]}")
+        crossval = CrossValidation(isomer_study(options, 1350, sizes=[500], validation={"group": group}))
+        outer = range(crossval.splits.fold_count)
+        fits = [result for fold in outer for result in crossval.results(fold) if result.size]
+        errors = np.concatenate([result.predicted - result.test.values for result in fits])
+        test_sizes = [len(crossval.members(fold).test) for fold in outer]
+        print(f"{group}: MAE {np.abs(errors).mean():.3f}, test sets of {test_sizes}")
+
+
+def _full_svd_basis(x: np.ndarray, count: int) -> np.ndarray:
+    _, _, axes = svd(x, full_matrices=False)
+    return axes[:count]
+
+
+def _truncated_svd_basis(x: np.ndarray, count: int) -> np.ndarray:
+    _, _, axes = svds(x, count, random_state=0)
+    return axes
+
+
+_BASES = {"Lanczos": lanczos_basis, "full SVD": _full_svd_basis, "truncated SVD": _truncated_svd_basis}
 
 
 def recognition(options: argparse.Namespace) -> None:
-    pipeline = pipeline_of(options, molecules={"path": options.data / "qmc-amons/amons-ni7.tar.xz"})
-    vectors = pooled(pipeline.descriptors(*pipeline.study.explored), np.unique(pipeline.levels.flat.numbers))
+    explorer = explorer_of(unlabelled_study(options, {"path": options.data / "qmc-amons/amons-ni7.tar.xz"}))
+    vectors = explorer.described.all_descriptors().pooled(explorer.dataset.elements)
     sets = {
-        "conformers": (vectors, graph_labels(pipeline.levels.flat)),
+        "conformers": (vectors, graph_labels(explorer.dataset.inputs.flat)),
         "digits": datasets.load_digits(return_X_y=True),
     }
     for name, (x, labels) in sets.items():
@@ -115,13 +134,8 @@ def recognition(options: argparse.Namespace) -> None:
         known = x[~test] - x[~test].mean(axis=0)
         print(f"{name}: {known.shape} known, {asked.sum()} asked")
         for count in (20, 50):
-            ways = {
-                "Lanczos": partial(lanczos_basis, known, count),
-                "full SVD": lambda known=known, count=count: svd(known, full_matrices=False)[2][:count],
-                "truncated SVD": lambda known=known, count=count: svds(known, count, random_state=0)[2],
-            }
-            for way, work in ways.items():
-                basis, seconds = timed(work, 5)
+            for way, basis_of in _BASES.items():
+                basis, seconds = timed(partial(basis_of, known, count), 5)
                 nearest = metrics.pairwise_distances_argmin(x[asked] @ basis.T, x[~test] @ basis.T)
                 print(
                     f"  {count} {way}: {np.mean(labels[~test][nearest] == labels[asked]):.1%}, {1e3 * seconds:.1f} ms"
@@ -129,25 +143,27 @@ def recognition(options: argparse.Namespace) -> None:
 
 
 def nearest(options: argparse.Namespace) -> None:
-    pipeline = pipeline_of(options, molecules={"dataset": "qm9", "sample": 2000})
-    known, elements = pipeline.descriptors(*pipeline.study.explored), np.unique(pipeline.levels.flat.numbers)
-    batch = Explorer(pipeline).model.stage("descriptors").take(known, np.arange(500))
+    explorer = explorer_of(unlabelled_study(options, {"dataset": "qm9", "sample": 2000}))
+    elements = explorer.dataset.elements
+    known = explorer.described.all_descriptors()
+    batch = known.take(np.arange(500))
 
     def work() -> None:
-        neighbours = Neighbours(pooled(known, elements))
+        neighbours = NearestNeighbours(known.pooled(elements))
         for _ in range(20):
-            neighbours.nearest(pooled(batch, elements), 3)
+            neighbours.nearest(batch.pooled(elements), 3)
 
     print(f"10,000 molecules among 2,000, in batches of 500: {timed(work)[1]:.2f} s")
 
 
 def suspects(options: argparse.Namespace) -> None:
-    explorer = Explorer(isomers(options, 1350))
+    explorer = explorer_of(isomer_study(options, 1350))
     for seed in range(5):
         rng = np.random.default_rng(seed)
         task = explorer.task.take(rng.permutation(len(explorer.kept))[:1000])
-        task.labels[:10] += rng.choice([-3, 3], 10)
-        top = np.argsort(-judge_labels(explorer.model, explorer.blocks, task, 8e9)["scores"])[:15]
+        task.training.values[:10] += rng.choice([-3, 3], 10)
+        scores = judge_labels(explorer.fitter, task)["scores"]
+        top = np.argsort(-scores)[:15]
         print(f"seed {seed}: {np.sum(top < 10)} of 10 among the top 15")
 
 
@@ -156,18 +172,20 @@ def levels(options: argparse.Namespace) -> None:
     names = re.split(r"\s+", table.read_text().split("\n", 1)[0].strip())[3:]
     columns = {name: {"table": table, "id_column": "Sl", "column": name, "kind": "formation"} for name in names}
     molecules = {"path": options.data / "pruned-hof/1694prunedHOF_geom_01.xyz.xz", "ids": "frame"}
-    tables = answer(pipeline_of(options, molecules=molecules, levels=columns, explore={"levels": "all"}), "levels", {})
-    print(as_csv(tables["level_components"]), as_csv(tables["level_redundancy"]), len(tables["level_filled"]) - 1)
+    study = unlabelled_study(options, molecules, levels=columns, explore={"levels": "all"})
+    tables = answer(explorer_of(study), "levels")
+    print(table_text(tables["level_components"]), table_text(tables["level_redundancy"]), len(tables["level_filled"]))
 
 
 def search(options: argparse.Namespace) -> None:
-    for baselines in ([["pm7", "gfn2"]], ["pm7"], ["gfn2"], ["none"]):
-        levels = {name: level for name, level in _COMPUTED.items() if name in str(baselines)}
-        pipeline = isomers(options, None, levels=levels, baselines=baselines, explore={"search": {"evaluations": 150}})
+    for baseline in (["pm7", "gfn2"], ["pm7"], ["gfn2"], []):
+        computed = {name: COMPUTED[name] for name in baseline}
+        section = {"search": {"evaluations": 150}}
+        explorer = explorer_of(isomer_study(options, None, levels=computed, baselines=[baseline], explore=section))
         for seed in range(5):
-            explorer = Explorer(pipeline)
             explorer.seed = seed
-            print(baselines, f"seed {seed}:", search_tables(explorer)["search_costs"][1:], flush=True)
+            costs = search_tables(explorer)["search_costs"]
+            print("+".join(baseline) or "none", f"seed {seed}:", rows_of(costs), flush=True)
 
 
 def scale(options: argparse.Namespace) -> None:

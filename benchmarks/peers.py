@@ -21,6 +21,13 @@ class Padded(NamedTuple):
     sizes: np.ndarray
 
 
+class FoldResult(NamedTuple):
+    """One outer fold's signed test errors, and the inner MAE at the settings that it chose."""
+
+    errors: np.ndarray
+    inner_mae: float
+
+
 def fchl_inputs(molecules: Sequence[Molecule], elements: Sequence[int] = ()) -> Padded:
     """FCHL19 with the settings that suit energies, which give lower errors than the library's defaults."""
     from kernelforge.fchl19_repr import generate_fchl_acsf
@@ -66,8 +73,8 @@ def qmllib_coulomb(molecules: Sequence[Molecule]) -> np.ndarray:
 
 def scripted_fold(
     vectors: np.ndarray, delta: np.ndarray, train: np.ndarray, inner: np.ndarray, test: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """One outer fold as a chemist would script it, with our starting point and stopping rule: errors, inner MAE."""
+) -> FoldResult:
+    """One outer fold as a chemist would script it, with our starting point and stopping rule."""
     from qmllib.kernels import laplacian_kernel, laplacian_kernel_symmetric
     from scipy.linalg import cho_factor, cho_solve
     from scipy.optimize import minimize
@@ -95,4 +102,5 @@ def scripted_fold(
     )
     sigma, ridge = np.exp(best.x)
     alpha = weights(laplacian_kernel_symmetric(x, sigma), ridge, y)
-    return laplacian_kernel(vectors[test], x, sigma) @ alpha + y.mean() - delta[test], float(np.exp(best.fun))
+    predicted = laplacian_kernel(vectors[test], x, sigma) @ alpha + y.mean()
+    return FoldResult(predicted - delta[test], float(np.exp(best.fun)))

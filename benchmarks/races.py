@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import peers
@@ -17,16 +17,19 @@ from ase.data import chemical_symbols
 import deltaml
 from deltaml.descriptors import coulomb, local
 from deltaml.descriptors.fchl import Settings, fchl19
-from deltaml.descriptors.neighbours import FAMILY
-from deltaml.fits import exact
-from deltaml.fits.splits import inner_folds, members
+from deltaml.descriptors.neighbours import FAMILIES, family_of
+from deltaml.fits.splits import inner_folds
 from deltaml.kernels import atomic
+from deltaml.kernels.tiles import TiledBlocks
 from deltaml.molecules.packing import flatten
-from deltaml.pipeline.inputs import inputs_key
+from deltaml.pipeline.crossval import CrossValidation
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.shipped import ROOT
 from deltaml.study.loading import load_study
-from deltaml.tables.results import read_table
+from deltaml.study.schema import Study
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Entry = tuple[Callable[[], Any], Callable[[Any], Any]]
 
@@ -45,23 +48,23 @@ class Race(NamedTuple):
     rounds: int
 
 
-def _pipeline(name: str) -> Pipeline:
-    study = load_study(Path(f"{name}.yaml"))
-    return Pipeline(study, inputs_key(study))
+def _study(name: str) -> Study:
+    return load_study(Path(f"{name}.yaml"))
 
 
 def prepare() -> None:
     """Write QM9 molecules with their B3LYP and PM7 values into the current folder, and studies of them."""
     keys = {"targets": ["b3lyp_h"], "baselines": ["pm7"], "validation": {"seed": 5}}
     source = {"molecules": {"dataset": "qm9", "sample": 12_020}, "levels": {"pm7": {"compute": "pm7"}}}
-    Path("source.yaml").write_text(yaml.safe_dump(keys | source))
-    pipeline = _pipeline("source")
-    task = pipeline.task(pipeline.study.pairs[0], pipeline.splits["ranking"])
-    molecules = [pipeline.levels.molecules[place] for place in task.train.places]
+    Path("source.yaml").write_text(yaml.safe_dump(keys | source | {"models": ["paper"]}))
+    source_study = _study("source")
+    pipeline = Pipeline.of(source_study)
+    labels = pipeline.task(source_study.recipes[0]).training.take(pipeline.splits.ranking)
+    molecules = [pipeline.dataset.molecules[place] for place in labels.sites.places]
     for name, span in _SETS.items():
         with Path(f"{name}.xyz").open("w") as xyz, Path(f"{name}.csv").open("w", newline="") as table:
             ids = [molecule.id for molecule in molecules[span]]
-            rows = zip(ids, task.train.start[span], task.labels[span], strict=True)
+            rows = zip(ids, labels.first_baseline[span], labels.values[span], strict=True)
             csv.writer(table).writerows([("id", "pm7", "b3lyp_h"), *rows])
             for molecule in molecules[span]:
                 print(len(molecule.numbers), molecule.id, sep="\n", file=xyz)
@@ -78,7 +81,15 @@ def _molecules(name: str, count: int | None = None) -> list:
 
 
 def _delta(name: str) -> np.ndarray:
-    return np.array([float(row["b3lyp_h"]) - float(row["pm7"]) for row in read_table(Path(f"{name}.csv"))])
+    with Path(f"{name}.csv").open(newline="") as table:
+        return np.array([float(row["b3lyp_h"]) - float(row["pm7"]) for row in csv.DictReader(table)])
+
+
+def _table(path: Path) -> "pd.DataFrame":
+    """pandas is imported late, so that it does not count in every entrant's peak memory."""
+    from deltaml.tables.files import read_table
+
+    return read_table(path)
 
 
 def _cold_run(study: Path) -> Path:
@@ -89,7 +100,8 @@ def _cold_run(study: Path) -> Path:
 
 
 def _column(folder: Path, table: str, name: str) -> list[float]:
-    return [float(row[name]) for row in read_table(folder / f"{table}.csv") if row["size"] != "0"]
+    rows = _table(folder / f"{table}.csv")
+    return rows.loc[rows["size"] > 0, name].tolist()
 
 
 def paper_study() -> Entry:
@@ -100,14 +112,25 @@ def paper_study() -> Entry:
 
 
 def paper_script() -> Entry:
-    splits, molecules, delta = _pipeline("paper").splits, _molecules("paper"), _delta("paper")
-    folds = [(pool[:4000], test) for pool, test in (members(splits, fold) for fold in range(5))]
+    splits = Pipeline.of(_study("paper")).splits
+    molecules = _molecules("paper")
+    delta = _delta("paper")
+    folds = [splits.members(fold) for fold in range(5)]
 
-    def work() -> list:
+    def work() -> list[peers.FoldResult]:
         vectors = peers.qmllib_coulomb(molecules)
-        return [peers.scripted_fold(vectors, delta, a, inner_folds(splits["groups"][a], 5), b) for a, b in folds]
+        results = []
+        for members in folds:
+            train = members.training[:4000]
+            inner = inner_folds(splits.groups[train], 5)
+            results.append(peers.scripted_fold(vectors, delta, train, inner, members.test))
+        return results
 
-    return work, lambda found: [np.abs(np.hstack([errors for errors, _ in found])).mean(), *(mae for _, mae in found)]
+    def answer(results: list[peers.FoldResult]) -> list[float]:
+        errors = np.hstack([result.errors for result in results])
+        return [np.abs(errors).mean(), *(result.inner_mae for result in results)]
+
+    return work, answer
 
 
 def laplacian(who: str, *, symmetric: bool) -> Entry:
@@ -139,9 +162,9 @@ def fchl(who: str) -> Entry:
 
     def ours() -> list[np.ndarray]:
         flat = flatten(molecules)
-        return [fchl19(flat, FAMILY[flat.numbers], 5, Settings())]
+        return [fchl19(flat, family_of(flat.numbers, FAMILIES), len(FAMILIES), Settings())]
 
-    def theirs() -> list[np.ndarray]:
+    def theirs() -> list:
         if who == "qmllib":
             from qmllib.representations import generate_fchl19
 
@@ -160,21 +183,23 @@ def _peer_fit(kernel: np.ndarray, counts: np.ndarray, delta: np.ndarray) -> tupl
 
 def local_kernel(who: str) -> Entry:
     """The answer is the MAE of the last 400 molecules, from the first 1,600 and geometry alone."""
-    pipeline, molecules, delta = _pipeline("model"), _molecules("model"), _delta("model")
-    train, test = (pipeline.task(pipeline.study.pairs[0], part) for part in np.split(np.arange(2000), [1600]))
+    study = _study("model")
+    (recipe,) = study.recipes
+    pipeline = Pipeline.of(study)
+    molecules = _molecules("model")
+    delta = _delta("model")
+    task = pipeline.task(recipe)
+    train = task.take(np.arange(1600))
+    test = task.training.take(np.arange(1600, 2000))
 
     def own_error(parts: np.ndarray) -> float:
-        from deltaml.fits.local import tune
-
-        def blocks(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-            return parts[:, a][:, :, b]
-
-        prior, weights, _ = exact.solve(tune(blocks, train, 1600)[0], blocks, train)
-        return np.abs(exact.predict(prior, blocks, train.train, weights, test.train) - test.labels).mean()
+        blocks = TiledBlocks(lambda row, column: parts, len(molecules))  # the timed kernel is the only tile
+        posterior = pipeline.fitter(recipe, blocks).fit(train).posterior
+        return np.abs(posterior.mean(test.as_queries()) - test.values).mean()
 
     def peer_error(kernel: np.ndarray) -> float:
-        offsets, weights = _peer_fit(kernel[:1600, :1600], train.train.counts, delta[:1600])
-        return np.abs(test.train.counts @ offsets + kernel[1600:, :1600] @ weights - delta[1600:]).mean()
+        offsets, weights = _peer_fit(kernel[:1600, :1600], train.training.counts, delta[:1600])
+        return np.abs(test.counts @ offsets + kernel[1600:, :1600] @ weights - delta[1600:]).mean()
 
     if who == "ours":
         described = local.describe(molecules, {}, local.basis_of(molecules, {}))
@@ -187,8 +212,9 @@ def predict_command() -> Entry:
     line = [_COMMAND, "predict", "model.h5", "new.xyz", "--table", "new.csv", "-o", "out.csv"]
 
     def answer(_: object) -> float:
-        rows = zip(read_table(Path("out.csv")), read_table(Path("new.csv")), strict=True)
-        return float(np.mean([abs(float(ours["predicted"]) - float(true["b3lyp_h"])) for ours, true in rows]))
+        predicted = _table(Path("out.csv"))["predicted"].to_numpy()
+        reference = _table(Path("new.csv"))["b3lyp_h"].to_numpy()
+        return float(np.abs(predicted - reference).mean())
 
     return partial(subprocess.run, line, check=True, capture_output=True), answer
 
@@ -213,16 +239,18 @@ def default_study(who: str) -> Entry:
     def one_process() -> Path:
         from deltaml.figures import draw_all
         from deltaml.report.page import render
-        from deltaml.tables.results import all_tables, write_tables
+        from deltaml.tables.files import write_tables
+        from deltaml.tables.results import all_tables
 
         folder = Path("cold")
         shutil.rmtree(folder, ignore_errors=True)
         study = load_study(ROOT / "config/config.yaml", {"cache": str(folder.absolute() / "cache")})
-        pipeline = Pipeline(study, inputs_key(study))
-        write_tables(all_tables(pipeline), folder)
-        curves, predictions = (read_table(folder / f"{name}.csv") for name in ("learning_curves", "predictions"))
+        crossval = CrossValidation(study)
+        write_tables(all_tables(crossval), folder)
+        curves = _table(folder / "learning_curves.csv")
+        predictions = _table(folder / "predictions.csv")
         draw_all(curves, predictions, study.unit, study.geometry, folder)
-        render(pipeline.levels, pipeline.splits["grouping"], [folder])
+        render(study, crossval.pipeline.dataset, crossval.splits.grouping, [folder])
         return folder
 
     work = partial(_cold_run, ROOT / "config/config.yaml") if who == "ours" else one_process

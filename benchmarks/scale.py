@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from deltaml.jobs.plan import plan_at
+from deltaml.jobs.plan import Plan
 from deltaml.runtime.threads import granted
 
 
@@ -37,9 +37,10 @@ def peaks(arguments: list[str]) -> dict[str, float]:
 
 def main(arguments: list[str]) -> None:
     measured = peaks(arguments)
-    plan = plan_at(max(Path("results").glob("*/work/plans/*.json"), key=os.path.getmtime))
+    plan = Plan.load(max(Path("results").glob("*/work/plans/*.json"), key=os.path.getmtime))
     print("| Stage | Jobs | Core-seconds | Estimated | Peak MB | Asked MB |\n|---|---|---|---|---|---|")
-    for rule, jobs in plan.jobs.items():
+    for rule in dict.fromkeys(job.rule for job in plan.jobs.values()):
+        jobs = plan.jobs_of(rule)
         logs = "".join(Path(plan.log(rule, name)).read_text() for name in jobs)
         seconds = sum(map(float, re.findall(r"([\d.]+) core-seconds", logs)))
         estimated = sum(job.demand.seconds for job in jobs.values())

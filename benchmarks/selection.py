@@ -10,52 +10,55 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from studies import study_of
 
-from deltaml.fits.budget import budget
-from deltaml.fits.exact import predict
-from deltaml.fits.learning import learn
 from deltaml.fits.selection import STRATEGIES
-from deltaml.models import MODELS
-from deltaml.pipeline.inputs import inputs_key
 from deltaml.pipeline.pipeline import Pipeline
-from deltaml.study.schema import Study
+from deltaml.pipeline.selecting import selected
 from deltaml.tables.routes import labels_needed
 
 SIZES = (125, 250, 375, 500)
 SEEDS = range(300, 305)
+_HELD_OUT = 1000
 
 
 def curves(molecules: dict[str, Any], target: str) -> dict[str, np.ndarray]:
     """For each strategy, the MAE by seed and size."""
-    keys = {"name": "selection", "molecules": molecules, "targets": [target], "baselines": [["pm7", "gfn2"]]}
-    keys |= {"levels": {name: {"compute": name} for name in ("pm7", "gfn2")}, "validation": {"seed": SEEDS[0]}}
-    study = Study.model_validate(keys)
-    pipeline, model = Pipeline(study, inputs_key(study)), MODELS["local"]
-    used, groups, blocks = pipeline.levels.used, pipeline.splits["groups"], pipeline.blocks(*study.selecting)
+    study = study_of(molecules, target, seed=SEEDS[0])
+    (recipe,) = study.recipes
+    pipeline = Pipeline.of(study)
+    used = pipeline.dataset.used
+    groups = pipeline.splits.groups
+    task = pipeline.task(recipe)
+    fitter = pipeline.fitter(recipe)
     found: dict[str, list] = {}
     for seed in SEEDS:
         order = np.random.default_rng(seed).permutation(len(used))
-        held = np.isin(groups, groups[order[:1000]])
-        pool, test = order[~held[order]], pipeline.task(study.pairs[0], order[:1000])
+        tested = order[:_HELD_OUT]
+        test = task.training.take(tested)
+        in_tested_group = np.isin(groups, groups[tested])
+        candidates = used[order[~in_tested_group[order]]]
         for name in ("random", *STRATEGIES):
-            picks = used[pool] if name == "random" else pipeline.selected(used[pool], used[:0], SIZES[-1], name)
+            if name == "random":
+                picks = candidates
+            else:
+                picks = selected(pipeline, study.selecting, candidates, used[:0], SIZES[-1], name)
             for size in SIZES:
-                task = pipeline.task(study.pairs[0], np.searchsorted(used, picks[:size]))
-                prior, weights, *_ = learn(model, blocks, task, budget(model, size, study.memory), study.cache)
-                errors = predict(prior, blocks, task.train, weights, test.train) - test.labels
+                posterior = fitter.fit(task.take(np.searchsorted(used, picks[:size]))).posterior
+                errors = posterior.mean(test.as_queries()) - test.values
                 found.setdefault(name, []).append(np.abs(errors).mean())
     return {name: np.reshape(errors, (len(SEEDS), len(SIZES))) for name, errors in found.items()}
 
 
 def main(plot: str, archive: str | None = None) -> None:
-    sets = {
+    sets: dict[str, tuple[dict[str, Any], str]] = {
         "QM9": ({"dataset": "qm9", "sample": 11_000}, "b3lyp_h"),
         "C7H10O2": ({"dataset": "c7h10o2", "source": archive}, "g4mp2_h"),
     }
     figure = Figure(figsize=(7.5, 3.3), dpi=130, layout="constrained")
     print("| Set | Strategy |", *(f"{size} |" for size in SIZES), "Labels for the error of 500 random |")
-    for axes, (title, study) in zip(figure.subplots(1, 2), sets.items(), strict=True):
-        found = curves(*study)
+    for axes, (title, (molecules, target)) in zip(figure.subplots(1, 2), sets.items(), strict=True):
+        found = curves(molecules, target)
         goal = found["random"][:, -1].mean()
         for name, errors in found.items():
             means, spreads = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(len(SEEDS))

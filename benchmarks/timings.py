@@ -86,24 +86,29 @@ def prepare() -> None:
     import numpy as np
 
     from deltaml.molecules.molecule import Molecule
-    from deltaml.pipeline.dataset import Levels
-    from deltaml.pipeline.inputs import read_inputs
+    from deltaml.pipeline.dataset import Dataset
+    from deltaml.pipeline.reading import Reader
     from deltaml.study.schema import Study
 
     study = Study.model_validate({"name": "qm9", "molecules": {"dataset": "qm9", "sample": 100_000}})
-    levels = Levels(study, read_inputs(study))
-    values = np.column_stack([levels.values(name, study.declared[name]) for name in ("b3lyp_e", "b3lyp_h")])
+    dataset = Dataset(Reader(study, study.requirements).read(), study.requirements)
+    values = np.column_stack([dataset.level(name).values for name in ("b3lyp_e", "b3lyp_h")])
     order = np.random.default_rng(0).permutation(len(values))
     for name in ("10", "1000", "100000"):
         chosen = order[: int(name)]
-        _write(FOLDER / name, [levels.molecules[place] for place in chosen], values[chosen])
+        _write(FOLDER / name, [dataset.molecules[place] for place in chosen], list(values[chosen]))
 
-    places, rows, sums = iter(order), [], []
+    places = iter(order)
+    rows = []
+    sums = []
     for index in range(200):
-        members, numbers, positions, end = [], [], [], 0.0
+        members = []
+        numbers: list[int] = []
+        positions = []
+        end = 0.0
         while len(numbers) < 92:
             members.append(next(places))
-            part = levels.molecules[members[-1]]
+            part = dataset.molecules[members[-1]]
             numbers += part.numbers.tolist()
             positions.append(part.positions + np.array([end - part.positions[:, 0].min(), 0, 0]))
             end = positions[-1][:, 0].max() + 2
@@ -211,7 +216,7 @@ def main(names: list[str]) -> None:
         return compiled(row, name)
 
     print(f"| Seconds (peak MB) | {' | '.join(SETS[name] for name in sets)} |\n|---{'|---' * len(sets)}|", flush=True)
-    peaks = {}
+    peaks: dict[str, float] = {}
     for title in rows:
         found = {name: cell(title, name) for name in sets if name in ROWS[title].sets}
         cells = {

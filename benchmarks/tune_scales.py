@@ -8,25 +8,39 @@ import csv
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
+from studies import study_of
 
-from deltaml.descriptors.features import atom_features
+from deltaml.descriptors.features import FeatureSet, atom_features
 from deltaml.descriptors.local import SCALES
 from deltaml.molecules.packing import flatten
-from deltaml.pipeline.inputs import inputs_key
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.runtime.simd import LANES, exp, load, maximum, sqrt, store
-from deltaml.study.schema import Study
 
 SEED = 100
 BATCH, STEPS = 600, 260
-# For each set of scales: the geometry, baselines and features of the studies that it is chosen on.
+
+
+class Setting(NamedTuple):
+    """A study that scales are chosen on, and the methods whose electronic `features` it sees."""
+
+    geometry: str
+    baselines: tuple[str, ...]
+    features: tuple[str, ...]
+
+
 SETS = {
-    "gfn2": [("as_given", ["pm7", "gfn2"], ("gfn2", "pm7")), ("pm7", ["pm7", "gfn2"], ("gfn2", "pm7"))],
-    "plain": [("as_given", ["pm7"], ("pm7",)), ("as_given", [], ()), ("pm7", ["pm7"], ("pm7",)), ("pm7", ["pm7"], ())],
+    "gfn2": [Setting("as_given", ("pm7", "gfn2"), ("gfn2", "pm7")), Setting("pm7", ("pm7", "gfn2"), ("gfn2", "pm7"))],
+    "plain": [
+        Setting("as_given", ("pm7",), ("pm7",)),
+        Setting("as_given", (), ()),
+        Setting("pm7", ("pm7",), ("pm7",)),
+        Setting("pm7", ("pm7",), ()),
+    ],
 }
 
 
@@ -40,24 +54,26 @@ class Atoms:
     groups: np.ndarray
 
 
-def load_task(geometry: str, baselines: list[str], methods: tuple[str, ...], names: list[str]) -> tuple:
-    """The atoms by element, the mean's linear terms, and Δ. New groups are added to `names`."""
-    study = Study.model_validate(
-        {
-            "name": "scales",
-            "molecules": {"dataset": "qm9", "sample": 3000 if geometry == "as_given" else 2000},
-            "geometry": geometry,
-            "levels": {name: {"compute": name} for name in ("pm7", "gfn2")},
-            "targets": ["b3lyp_h"],
-            "baselines": [baselines],
-            "validation": {"seed": SEED},
-        }
-    )
-    pipeline = Pipeline(study, inputs_key(study))
-    used = pipeline.levels.used
-    flat = flatten([pipeline.geometries[index] for index in used])
-    electronic = {key: [found[index] for index in used] for key, found in pipeline.electronic(methods).items()}
-    values, groups = atom_features(flat, electronic)
+class Problem(NamedTuple):
+    """The atoms by element, the mean's linear terms, and the centred Δ."""
+
+    elements: list[Atoms]
+    terms: np.ndarray
+    delta: np.ndarray
+
+
+def load_problem(setting: Setting, names: list[str]) -> Problem:
+    """New groups are added to `names`."""
+    molecules = {"dataset": "qm9", "sample": 3000 if setting.geometry == "as_given" else 2000}
+    study = study_of(molecules, "b3lyp_h", seed=SEED, geometry=setting.geometry, baselines=[setting.baselines])
+    pipeline = Pipeline.of(study)
+    dataset = pipeline.dataset
+    flat = flatten([dataset.structures[place] for place in dataset.used])
+    electronic = {
+        prefix: [results[place] for place in dataset.used]
+        for prefix, results in dataset.electronic(setting.features).items()
+    }
+    values, groups, _ = atom_features(flat, electronic, FeatureSet())
     names += [name for name in dict.fromkeys(groups) if name not in names]
     numbered = np.array([names.index(name) for name in groups])
     elements = []
@@ -72,9 +88,11 @@ def load_task(geometry: str, baselines: list[str], methods: tuple[str, ...], nam
         elements.append(
             Atoms(int(number > 1), flat.owners[flat.numbers == number], np.hstack([*blocks.values()]), columns)
         )
-    rows, labels = pipeline.rows(study.pairs[0])
-    terms = np.column_stack([100 * rows.counts, 100 + 0 * labels, rows.baselines - rows.baselines.mean(axis=0)])
-    return elements, terms, labels - rows.start - np.mean(labels - rows.start)
+    labels = pipeline.labels(study.recipes[0]).take(dataset.used)
+    baselines = labels.sites.baselines
+    terms = np.column_stack([100 * labels.counts, np.full(len(labels), 100.0), baselines - baselines.mean(axis=0)])
+    delta = labels.values - labels.first_baseline
+    return Problem(elements, terms, delta - delta.mean())
 
 
 @njit(nogil=True)
@@ -98,9 +116,9 @@ def loss_slopes(covariance: np.ndarray, delta: np.ndarray) -> tuple[np.ndarray, 
     return (slopes + slopes.T) / 2 / len(delta), error
 
 
-def gradient(task: tuple, scales: np.ndarray, amplitudes: np.ndarray, chosen: np.ndarray) -> tuple:
+def gradient(problem: Problem, scales: np.ndarray, amplitudes: np.ndarray, chosen: np.ndarray) -> tuple:
     """Slopes in log `scales` (2 views and the linear terms; H or not; group) and in the log `amplitudes`."""
-    elements, terms, delta = task
+    elements, terms, delta = problem
     count = len(chosen)
     covariance = terms[chosen] @ terms[chosen].T + np.exp(amplitudes[3, 0]) * np.eye(count)
     pieces, sums = [], []
@@ -137,13 +155,13 @@ def gradient(task: tuple, scales: np.ndarray, amplitudes: np.ndarray, chosen: np
     return by_scale, by_amplitude, error
 
 
-def tune(studies: list[tuple]) -> dict[str, np.ndarray]:
+def tune(settings: list[Setting]) -> dict[str, np.ndarray]:
     """Six scales for each group: the two views and the linear terms, each for hydrogen and for other atoms."""
     names: list[str] = []
-    tasks = [load_task(*study, names) for study in studies]
+    problems = [load_problem(setting, names) for setting in settings]
     spreads = np.zeros((2, len(names)))
-    for atoms in tasks[0][0]:
-        share = sum(len(other.owners) for other in tasks[0][0] if other.heavy == atoms.heavy)
+    for atoms in problems[0].elements:
+        share = sum(len(other.owners) for other in problems[0].elements if other.heavy == atoms.heavy)
         np.add.at(spreads[atoms.heavy], atoms.groups, np.sum(atoms.values**2, axis=0) / share)
     spreads = np.sqrt(spreads)
     spreads[0] = np.maximum(spreads[0], spreads[1] / 20)  # a near-constant feature must not be blown up
@@ -151,7 +169,7 @@ def tune(studies: list[tuple]) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(SEED)
     centres = np.array([-4.4, -3.4, -2.0])[:, None, None] - 0.7 * np.char.startswith(names, "near")
     logs = centres + 0.3 * rng.normal(size=(3, *units.shape))
-    amplitudes = [np.repeat([[5.0], [1.5], [0.0], [-4.0]], 2, axis=1) for _ in tasks]
+    amplitudes = [np.repeat([[5.0], [1.5], [0.0], [-4.0]], 2, axis=1) for _ in problems]
     moments: dict[int, list] = {}
 
     def adam(point: np.ndarray, slope: np.ndarray, rate: float) -> None:
@@ -159,15 +177,15 @@ def tune(studies: list[tuple]) -> dict[str, np.ndarray]:
         state[:] = state[0] + 1, 0.8 * state[1] + 0.2 * slope, 0.98 * state[2] + 0.02 * slope**2
         point -= rate * state[1] / (1 - 0.8 ** state[0]) / (np.sqrt(state[2] / (1 - 0.98 ** state[0])) + 2e-4)
 
-    errors = np.zeros((STEPS, len(tasks)))
+    errors = np.zeros((STEPS, len(problems)))
     for step in range(STEPS):
-        which, rate = step % len(tasks), 0.22 * min(1, 1.6 * (1 - step / STEPS))
-        chosen = np.sort(rng.permutation(len(tasks[which][2]))[:BATCH])
-        *slopes, errors[step, which] = gradient(tasks[which], np.exp(logs) * units, amplitudes[which], chosen)
+        which, rate = step % len(problems), 0.22 * min(1, 1.6 * (1 - step / STEPS))
+        chosen = np.sort(rng.permutation(len(problems[which].delta))[:BATCH])
+        *slopes, errors[step, which] = gradient(problems[which], np.exp(logs) * units, amplitudes[which], chosen)
         adam(logs, slopes[0] + 5e-5 * (logs - centres + 1), rate)
         adam(amplitudes[which], slopes[1], rate)
         if step % 20 == 19:
-            print(step + 1, (errors[step - 19 : step + 1].mean(axis=0) * len(tasks)).round(3), file=sys.stderr)
+            print(step + 1, (errors[step - 19 : step + 1].mean(axis=0) * len(problems)).round(3), file=sys.stderr)
     print([weights[:, 0].round(1) for weights in amplitudes], file=sys.stderr)
     return dict(zip(names, (np.exp(logs) * units).reshape(6, -1).T, strict=True))
 
