@@ -85,7 +85,7 @@ def _delta(name: str) -> np.ndarray:
         return np.array([float(row["b3lyp_h"]) - float(row["pm7"]) for row in csv.DictReader(table)])
 
 
-def _table(path: Path) -> "pd.DataFrame":
+def _table(path: Path) -> pd.DataFrame:
     """pandas is imported late, so that it does not count in every entrant's peak memory."""
     from deltaml.tables.files import read_table
 

@@ -117,7 +117,7 @@ def prepare() -> None:
     _write(FOLDER / "large", rows, sums)
 
 
-def _write(folder: Path, molecules: list["deltaml.Molecule"], values: list) -> None:
+def _write(folder: Path, molecules: list[deltaml.Molecule], values: list) -> None:
     """The level `all` labels every molecule, and `some` four fifths of them, up to 1,000."""
     from ase.data import chemical_symbols
 

@@ -204,7 +204,7 @@ def _train(options: argparse.Namespace) -> None:
     )
 
 
-def _request(options: argparse.Namespace) -> "Request":
+def _request(options: argparse.Namespace) -> Request:
     from deltaml.cli.predicting import Request
     from deltaml.prediction.queries import Queries
 

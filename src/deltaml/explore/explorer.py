@@ -56,7 +56,7 @@ class Explorer:
         return self.pipeline.task(recipe, self.pipeline.labels(recipe).take(self.kept))
 
     @cached_property
-    def fitter(self) -> "Fitter":
+    def fitter(self) -> Fitter:
         """For the last recipe. It computes the kernel as it is asked for."""
         return self.pipeline.fitter(self.study.recipes[-1], self.described.computed_blocks)
 

@@ -1,14 +1,12 @@
 """Sparse neighbour graphs, and the matrices that maps take from them."""
 
-from typing import TypeAlias
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
-Graph: TypeAlias = sparse.csr_array
+Graph = sparse.csr_array
 
 _BATCH = 1000
 _RIDGE = 1e-3

@@ -49,7 +49,7 @@ class Crossed:
         step: float,
         edges: np.ndarray,
         values: np.ndarray,
-        operator: "csr_array | None" = None,
+        operator: csr_array | None = None,
     ) -> None:
         self._distances = distances
         self._step = step

@@ -22,7 +22,7 @@ class Evidence(NamedTuple):
     noise_shape: np.ndarray  # (n,)
     values: np.ndarray  # (n,)
 
-    def first(self, count: int) -> "Evidence":
+    def first(self, count: int) -> Evidence:
         """The evidence of the first values."""
         some = slice(count)
         return Evidence(self.parts[:, some, some], self.linear[some], self.noise_shape[some], self.values[some])

@@ -29,7 +29,7 @@ class Sites:
     def __len__(self) -> int:
         return len(self.places)
 
-    def take(self, chosen: Selection) -> "Sites":
+    def take(self, chosen: Selection) -> Sites:
         """Some of the sites."""
         return Sites(self.places[chosen], self.baselines[chosen], self.counts[chosen], self.states[chosen])
 
@@ -49,7 +49,7 @@ class Observations:
     """n weighted sums over `sites`. Queries have the same type as labels, with NaN for their `values`."""
 
     sites: Sites
-    operator: "csr_array | None"  # (n, sites); None is the identity, and costs nothing
+    operator: csr_array | None  # (n, sites); None is the identity, and costs nothing
     values: np.ndarray  # (n,) in kcal/mol
     groups: np.ndarray  # (n,) integers: the members of a group are left out together
     noise_classes: np.ndarray  # (n,) integers from 0: the members of a class are equally noisy
@@ -59,7 +59,7 @@ class Observations:
         cls,
         sites: Sites,
         *,
-        operator: "csr_array | None" = None,
+        operator: csr_array | None = None,
         values: np.ndarray | None = None,
         groups: np.ndarray | None = None,
         noise_classes: np.ndarray | None = None,
@@ -105,7 +105,7 @@ class Observations:
         """A x, for an array x whose first axis runs over the sites."""
         return by_site if self.operator is None else self.operator @ by_site
 
-    def observe_pairs(self, by_pair: np.ndarray, other: "Observations") -> np.ndarray:
+    def observe_pairs(self, by_pair: np.ndarray, other: Observations) -> np.ndarray:
         """A K Bᵀ, for a matrix K between our sites and those of `other`, whose operator is B."""
         return other.observe(self.observe(by_pair).T).T
 

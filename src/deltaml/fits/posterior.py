@@ -34,7 +34,7 @@ class Residuals(NamedTuple):
     values: np.ndarray
     variances: np.ndarray
 
-    def determined(self) -> "Residuals":
+    def determined(self) -> Residuals:
         """Without those that have no prediction."""
         finite = np.isfinite(self.values)
         return Residuals(self.values[finite], self.variances[finite])

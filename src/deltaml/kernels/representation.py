@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from deltaml.descriptors.types import Descriptors
 from deltaml.levels.calculation import Electronic
 from deltaml.molecules.molecule import Molecule
 
-DescriptorsT = TypeVar("DescriptorsT", bound=Descriptors)
 
-
-class Representation(ABC, Generic[DescriptorsT]):
+class Representation[DescriptorsT: Descriptors](ABC):
     """A descriptor with its kernel. Neither sees a label.
 
     A subclass is a frozen dataclass. Its fields, which are arrays or what JSON can hold, are all that defines it:

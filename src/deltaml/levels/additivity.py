@@ -58,7 +58,7 @@ class _Design(NamedTuple):
     parts: csr_array
     noise: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "_Design":
+    def take(self, chosen: np.ndarray) -> _Design:
         return _Design(self.composition[chosen], self.parts[chosen], self.noise[chosen])
 
     def covariance(self) -> np.ndarray:

@@ -51,7 +51,7 @@ class Calculation:
         return self.timeout or self.calculator.cost().timeout
 
     @property
-    def relaxation(self) -> "Calculation | None":
+    def relaxation(self) -> Calculation | None:
         """The calculation that gives this one its geometries."""
         return relaxation(self.geometry, self.timeout)
 

@@ -58,7 +58,7 @@ def check_kind(values: np.ndarray, unit: str, kind: Kind, molecules: list[Molecu
     raise Refusal(f"{place}: values such as {np.median(values):.6g} cannot be {kind} energies in {unit}. {remedy}")
 
 
-def _remedy(scales: "Scales", values: np.ndarray, declared: Reading) -> str:
+def _remedy(scales: Scales, values: np.ndarray, declared: Reading) -> str:
     if evident := scales.evident_reading(values):
         changes = [f"`{key}: {value}`" for key, value in evident._asdict().items() if value != getattr(declared, key)]
         if changes:

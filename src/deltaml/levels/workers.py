@@ -50,7 +50,7 @@ class _Worker:
         """The answer that is waiting, or None if the process has died."""
         try:
             return self.pipe.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             return None
 
     def stop(self) -> None:
@@ -131,7 +131,7 @@ class Workers:
                     raise Refusal(absence)
                 worker.ready = True
             worker.pipe.send(molecule)
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             worker.stop()
             raise OSError(f"{self.calculation.calculator.package} could not be started") from None
 
@@ -146,7 +146,7 @@ def serve(file_descriptor: int) -> None:
     while True:
         try:
             molecule = pipe.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             with suppress(OSError):
                 Path(os.environ["TMPDIR"]).rmdir()
             os._exit(0)

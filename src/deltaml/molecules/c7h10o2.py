@@ -49,7 +49,7 @@ def _checked_files(archive: Path) -> dict[str, bytes]:
                 wanted = _MEMBER.search(member.name)
                 if wanted and member.isfile() and member.size < _LARGEST_MEMBER:
                     files[wanted[1]] = tar.extractfile(member).read()  # type: ignore[union-attr]
-    except (tarfile.TarError, LZMAError, zlib.error, EOFError, OSError):
+    except tarfile.TarError, LZMAError, zlib.error, EOFError, OSError:
         raise Refusal(f"{archive}: not a readable tar archive. Replace it with a copy of {URL}") from None
     content = hashlib.sha256(b"".join(name.encode() + files[name] for name in sorted(files))).hexdigest()
     if content != _CONTENT:

@@ -217,12 +217,12 @@ def _read_atoms(frame: Frame, lines: list[str]) -> None:
         words = [word for row in rows for word in row[x : x + 3]]
         coordinates = list(map(float, words))
         plain = all(numbers) and len(words) == 3 * len(rows) and "_" not in "".join(words)
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         plain = False
     if not plain:
         atoms = [read_atom(line, place, species, x) for line, place in zip(lines, frame.atom_lines, strict=True)]
         numbers, coordinates = [z for z, _ in atoms], [value for _, position in atoms for value in position]
-    if "properties" not in frame.info and len(rows) > 1 and all(map(_has_code_column, rows, numbers)):
+    if "properties" not in frame.info and len(rows) > 1 and all(map(_has_code_column, rows, numbers, strict=True)):
         cause = "the second column looks like a nuclear charge or a flag, not x. Name the columns with Properties="
         raise Fault(frame.atom_lines[0], cause)
     frame.numbers, frame.positions = np.array(numbers), np.array(coordinates).reshape(-1, 3)

@@ -35,7 +35,7 @@ class _Split(NamedTuple):
     task: Task
     test: Observations
 
-    def of_size(self, size: int) -> "_Split":
+    def of_size(self, size: int) -> _Split:
         return _Split(self.task.take(slice(size)), self.test)
 
 

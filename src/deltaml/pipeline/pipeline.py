@@ -106,7 +106,7 @@ class Pipeline:
             labels = self.labels(recipe).take(self.dataset.used).in_groups(self.splits.groups)
         return Task(labels, self.validation.inner, recipe.elementwise, recipe.intensive)
 
-    def fitter(self, recipe: Recipe, blocks: Blocks | None = None) -> "Fitter":
+    def fitter(self, recipe: Recipe, blocks: Blocks | None = None) -> Fitter:
         """What fits the recipe's model, on the set's kernel or on other `blocks`."""
         from deltaml.fits.fitter import Fitter
 

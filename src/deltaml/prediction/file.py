@@ -56,7 +56,7 @@ def _checked(path: Path) -> Record:
         raise Refusal(f"{path}: damaged or edited: it does not match its checksum. Copy or train it again") from None
     except OSError as error:
         raise Refusal(f"{path}: {error.strerror}") if error.errno else foreign from None
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except AttributeError, LookupError, TypeError, ValueError:
         raise foreign from None
     found = record.get("version")
     if str(record.get("format")) != FORMAT or not isinstance(found, int) or found < 1:

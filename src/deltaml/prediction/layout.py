@@ -6,7 +6,7 @@ Any change to them, or to what they mean, needs a new version in `upgrades.py`.
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from deltaml.molecules.packing import Packed
 from deltaml.prediction.trained import Trained
 from deltaml.storage.hdf import Record
 from deltaml.study.recipe import Recipe
-
-Stored = TypeVar("Stored")
 
 _PRIOR = {
     "shift": "shift",
@@ -90,7 +88,7 @@ def from_record(record: Record) -> Trained:
     recipe = _recipe(record["study"])
     model = recipe.load_model()
 
-    def built(kind: type[Stored], group: str) -> Stored:
+    def built[Stored](kind: type[Stored], group: str) -> Stored:
         return _built(kind, record, group, _fields(recipe.model, group, kind))
 
     representation = built(model.representation_type(), "basis")
@@ -187,7 +185,7 @@ def _values(stored: object, field_of: Mapping[str, str]) -> Record:
     return {key: value.item() if isinstance(value, np.generic) else value for key, value in values.items()}
 
 
-def _built(kind: type[Stored], record: Record, group: str, field_of: Mapping[str, str]) -> Stored:
+def _built[Stored](kind: type[Stored], record: Record, group: str, field_of: Mapping[str, str]) -> Stored:
     return kind(**{field: record[f"{group}.{key}"] for key, field in field_of.items()})
 
 

@@ -75,7 +75,7 @@ def build(entry: Smiles, objection: Callable[[Molecule], str]) -> Molecule | Unr
         return Unreadable(name, reason)
     try:
         molecule.positions = _lowest_conformer(graph)
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError:
         return Unreadable(name, f"{place}: RDKit could not build a structure for {quoted(smiles)}")
     return molecule
 
@@ -107,7 +107,7 @@ def perceive(molecule: Molecule) -> str:
     try:
         DetermineBondOrders(graph, charge=molecule.charge, allowChargedFragments=molecule.multiplicity == 1)
         return chem.MolToSmiles(chem.RemoveHs(graph))
-    except (ValueError, RuntimeError, IndexError):
+    except ValueError, RuntimeError, IndexError:
         return ""
 
 

@@ -116,7 +116,7 @@ class RealSpace(Calculator):
             raise CalculatorSetupError(str(error)) from None
         filled = self._filled(atoms, sum(potentials[symbol].charge for symbol in symbols))
         spacing, margin = given["spacing"] / Bohr, given["margin"] / Bohr
-        placed = list(map(Atom, positions, map(potentials.__getitem__, symbols)))
+        placed = list(map(Atom, positions, map(potentials.__getitem__, symbols), strict=True))
         shape = Grid.extent(positions, spacing, np.array([atom.reach(margin) for atom in placed]))[1]
         vectors = max(sum(carried(count + given["empty"]) for count in filled), 2 * len(atoms))
         vectors += num_threads() + bool(given["empty"]) * (DIFFUSE + carried(filled[0] + given["empty"]) // 2)

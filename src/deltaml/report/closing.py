@@ -59,7 +59,7 @@ def _aligned(title: str, table: pd.DataFrame) -> list[str]:
         return []
     rows = [list(table.columns), *([cell(*item) for item in row.items()] for row in rows_of(table))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [title, *("  ".join(map(str.rjust, row, widths)) for row in rows)]
+    return [title, *("  ".join(map(str.rjust, row, widths, strict=True)) for row in rows)]
 
 
 def _best_route(routes: pd.DataFrame) -> str:

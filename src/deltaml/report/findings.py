@@ -42,7 +42,7 @@ class Card(NamedTuple):
     drawing: Drawing
 
     @classmethod
-    def of(cls, molecule: Molecule) -> "Card":
+    def of(cls, molecule: Molecule) -> Card:
         name = molecule.id if len(molecule.id) <= _LONGEST_ID else f"{molecule.id[:_LONGEST_ID]}…"
         return cls(name, molecule.formula, drawing(molecule))
 

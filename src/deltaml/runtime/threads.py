@@ -7,12 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from threading import current_thread
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def granted() -> int:
@@ -23,7 +19,7 @@ def granted() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def spread(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def spread[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map `work`, which should release the GIL, over `items` on the granted cores. Nested calls add no threads."""
     items = list(items)
     workers = min(granted(), len(items))

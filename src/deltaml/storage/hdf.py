@@ -100,7 +100,7 @@ def intact(path: Path) -> bool:
     try:
         with path.open("rb") as handle:
             _checked(handle)
-    except (FileNotFoundError, Damaged):
+    except FileNotFoundError, Damaged:
         return False
     return True
 

@@ -174,7 +174,7 @@ def _users_in(note: Path) -> Iterator[_User]:
                     yield _User(f"{place}: {content['command']}", set(content["files"]), content["finished"], since)
                 else:
                     yield _study_user(place, content, since)
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise Refusal(f"{note} is damaged. Run its study again, or delete the file") from None
     except OSError as error:
         raise Refusal(f"cannot tell what the study of {note} uses: {error}") from None

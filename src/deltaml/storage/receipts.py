@@ -25,7 +25,7 @@ def read_receipt(path: Path) -> dict[str, str] | None:
     """The files that a receipt names, with their checksums, or None if it is absent or damaged."""
     try:
         files = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
     if isinstance(files, dict) and all(isinstance(checksum, str) for checksum in files.values()):
         return files
@@ -45,7 +45,7 @@ def void_broken(receipts: Iterable[Path]) -> None:
         files = read_receipt(receipt)
         try:
             valid = files is not None and all(is_intact(name, checksum) for name, checksum in files.items())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             valid = False
         if not valid:
             receipt.unlink(missing_ok=True)

@@ -37,12 +37,12 @@ class Explore(Section):
     levels: Annotated[tuple[str, ...], Listed, Distinct] = ()
     search: Search | None = None
 
-    def compared(self, study: "Study") -> tuple[str, ...]:
+    def compared(self, study: Study) -> tuple[str, ...]:
         """The names under `levels`, where `all` stands for every level of the study."""
         return tuple(study.declared) if self.levels == ("all",) else self.levels
 
 
-def unanswerable(study: "Study") -> Iterator[str]:
+def unanswerable(study: Study) -> Iterator[str]:
     """What `explore` asks that the rest of the study cannot give."""
     if not (section := study.explore):
         return

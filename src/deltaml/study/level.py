@@ -115,7 +115,7 @@ class Level(Source):
         free_atoms = free_atoms or (lambda: by_number(self.atoms or {}) * ENERGY[self.unit])
         return convert(values, self.native_kind(), self.reaches(wanted), flat, free_atoms)
 
-    def following(self, target: "Level") -> "Level":
+    def following(self, target: Level) -> Level:
         """A computed level that leaves `property` and `kind` open takes them from its target."""
         if not self.compute or self.kind or self.atomize:
             return self

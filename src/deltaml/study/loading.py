@@ -131,7 +131,7 @@ def _read(path: Path) -> dict[str, Any]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         remedy = ". Use spaces in place of tabs" if "'\\t'" in str(error.problem) else ""
         raise Refusal(f"{path}, line {line}: not valid YAML: {error.problem}{remedy}") from None
-    except (yaml.YAMLError, ValueError, RecursionError):
+    except yaml.YAMLError, ValueError, RecursionError:
         raise Refusal(f"{path}, line 1: not YAML text. Save it as UTF-8") from None
     if not isinstance(raw, dict):
         raise Refusal(f"{path}, line 1: a study is a YAML mapping with keys such as `molecules` and `levels`")

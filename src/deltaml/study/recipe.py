@@ -49,7 +49,7 @@ class Description(NamedTuple):
     features: tuple[str, ...]
 
     @classmethod
-    def of(cls, model: str, baselines: Iterable[Level], extra_features: Iterable[str]) -> "Description":
+    def of(cls, model: str, baselines: Iterable[Level], extra_features: Iterable[str]) -> Description:
         """Of the baselines and the extra methods, the first method of each calculator that gives features."""
         if not model_named(model).electronic:
             return cls(model, ())
@@ -138,12 +138,12 @@ class Recipe(Section):
         """The model that `model` names."""
         return model_named(self.model)
 
-    def training_requirements(self, groups: Source | None = None) -> "Requirements":
+    def training_requirements(self, groups: Source | None = None) -> Requirements:
         """What training takes, with the user's own `groups` if there are any."""
         levels = {self.target: self.target_level} | self.baseline_levels
         return Requirements(self.protocol, levels, (self.target,), (self,), self.description.features, groups)
 
-    def prediction_requirements(self) -> "Requirements":
+    def prediction_requirements(self) -> Requirements:
         """What is computed for a new molecule. Its label never is, and supplied baselines come with it."""
         computed = {name: level for name, level in self.baseline_levels.items() if level.compute}
         return Requirements(self.protocol, computed, features=self.description.features)
@@ -190,7 +190,7 @@ class Requirements:
         return {self.protocol.calculation(use.level) for use in uses}
 
     @cached_property
-    def _computed_uses(self) -> list["_Use"]:
+    def _computed_uses(self) -> list[_Use]:
         uses = [_Use(name, level, level.own_kind()) for name, level in self.levels.items()]
         for recipe in self.recipes:
             uses += [_Use(name, level, recipe.kind) for name, level in recipe.baseline_levels.items()]

@@ -63,13 +63,13 @@ def check(settings: Settings) -> None:
         field = _mean_field(hydrogen, settings._replace(basis="sto-3g"))
         if method not in ("hf", *_CORRELATED):
             _check_functional(field.xc)
-    except (LookupError, ValueError, NotImplementedError):
+    except LookupError, ValueError, NotImplementedError:
         raise ValueError(f"`{method}` is neither a method nor a functional that PySCF knows") from None
     try:
         if field.do_disp():
             import_module("pyscf.dispersion")
             field.get_dispersion()
-    except (ImportError, OSError):
+    except ImportError, OSError:
         raise ValueError("dispersion needs an extra: pip install pyscf-dispersion") from None
     except (RuntimeError, ValueError, NotImplementedError) as error:
         raise ValueError(f"no dispersion correction for {method}: {error}") from None
