@@ -14,7 +14,9 @@ paper: .venv/ready-pyscf
 	    $(BIN)/deltaml run $$study $(if $(ISOMERS),--config "molecules={source: '$(ISOMERS)'}") $(FLAGS) || exit; \
 	done
 
+# The tests start hundreds of processes, which would each compile the source where Python may write no bytecode.
 test: .venv/ready-dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 bench: .venv/ready-bench

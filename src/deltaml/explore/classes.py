@@ -65,7 +65,7 @@ def _rival_graph(x: np.ndarray, labels: np.ndarray, neighbours: int) -> Graph:
     """The neighbour graph, with weight only on the edges between different classes."""
     edges = sparse.coo_array(neighbour_graph(x, neighbours))
     weights = (labels[edges.row] != labels[edges.col]) / neighbours
-    return Graph((weights, (edges.row, edges.col)), edges.shape)
+    return sparse.csr_array((weights, (edges.row, edges.col)), edges.shape)
 
 
 PROJECTIONS = ("lda", "trace_ratio", "class_lpp", "class_onpp")

@@ -60,7 +60,7 @@ def dense_blocks(graph: Graph) -> np.ndarray:
         merged = blocks.copy()
         merged[pairs[:, 1]] = pairs[:, 0]
         _, merged = np.unique(merged, return_inverse=True)  # numbered from 0 again
-        membership = Graph((np.ones(len(blocks)), (blocks, merged)))
+        membership = sparse.csr_array((np.ones(len(blocks)), (blocks, merged)))
         labels = merged[labels]
         weights = membership.T @ weights @ membership
 
@@ -85,6 +85,6 @@ def _densest_at_both_ends(links: np.ndarray) -> np.ndarray:
 def _cosines(graph: Graph) -> Graph:
     edges = graph.maximum(graph.T)
     rows = edges + sparse.eye_array(graph.shape[0])
-    rows = Graph(sparse.diags_array(rows.sum(axis=1) ** -0.5) @ rows)
+    rows = sparse.csr_array(sparse.diags_array(rows.sum(axis=1) ** -0.5) @ rows)
     spans = (slice(start, start + _BATCH) for start in range(0, graph.shape[0], _BATCH))
-    return Graph(sparse.vstack([(rows[span] @ rows.T).multiply(edges[span]) for span in spans]))
+    return sparse.csr_array(sparse.vstack([(rows[span] @ rows.T).multiply(edges[span]) for span in spans]))

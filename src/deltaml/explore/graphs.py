@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
-Graph = sparse.csr_array
+type Graph = sparse.csr_array
 
 _BATCH = 1000
 _RIDGE = 1e-3
@@ -17,8 +17,8 @@ def neighbour_graph(anchors: np.ndarray, count: int, points: np.ndarray | None =
     available = len(anchors) - 1 if points is None else len(anchors)
     count = min(count, available)
     if not count:
-        return Graph((1, 1))
-    return Graph(NearestNeighbors(n_neighbors=count).fit(anchors).kneighbors_graph(points))
+        return sparse.csr_array((1, 1))
+    return sparse.csr_array(NearestNeighbors(n_neighbors=count).fit(anchors).kneighbors_graph(points))
 
 
 def joined(graph: Graph, points: np.ndarray) -> tuple[Graph, int]:
@@ -29,7 +29,7 @@ def joined(graph: Graph, points: np.ndarray) -> tuple[Graph, int]:
         for piece in range(labels.max() + 1):
             one, other = _shortest_link(points, labels == piece)
             links[one, other] = links[other, one] = 1
-        graph = Graph(graph.maximum(links))
+        graph = sparse.csr_array(graph.maximum(links))
         _, labels = connected_components(graph, directed=False)
     return graph, pieces
 
@@ -56,13 +56,13 @@ def opened(graph: Graph) -> Graph:
     closed_count = count - len(groups_with_exit)
     if closed_count == 1:
         return graph
-    return Graph(graph.maximum(graph.T))
+    return sparse.csr_array(graph.maximum(graph.T))
 
 
 def laplacian(graph: Graph) -> tuple[Graph, Graph]:
     """L = D − W and D, where W is the mean of the graph and its transpose."""
     weights = (graph + graph.T) / 2
-    degrees = Graph(sparse.diags_array(weights.sum(axis=1)))
+    degrees = sparse.csr_array(sparse.diags_array(weights.sum(axis=1)))
     return degrees - weights, degrees
 
 
@@ -86,4 +86,4 @@ def barycentric(graph: Graph, points: np.ndarray, anchors: np.ndarray) -> Graph:
 def misfit(graph: Graph, points: np.ndarray) -> Graph:
     """M = (I − W)ᵀ(I − W) for the `barycentric` W, so that Tr(YᵀMY) is the error of rebuilding Y from neighbours."""
     residual = sparse.eye_array(len(points)) - barycentric(graph, points, points)
-    return Graph(residual.T @ residual)
+    return sparse.csr_array(residual.T @ residual)

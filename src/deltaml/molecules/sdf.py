@@ -252,7 +252,7 @@ def _read_state(frame: Frame, atoms: list[_Atom], bonds: list[tuple[int, int]]) 
 
     # Fields may declare an ion or a radical that no atom is marked as. Without bonds, valences say nothing.
     multiplicity = max(alternatives(info.get("multiplicity", "")))
-    excused = np.nansum([abs(number(info.get("charge", "")) - charge), multiplicity - 1])
+    excused = float(np.nansum([abs(number(info.get("charge", "")) - charge), multiplicity - 1]))
     excused = max(excused - unpaired * bool(info.get("multiplicity")), 0)
     lacking = _lacking(frame, atoms, bonds)
     only_coordinates = 1 in frame.numbers and not any(atom.bonds for atom in atoms)
