@@ -40,6 +40,7 @@ class Local(Model):
     """A Gaussian process over sums of atomic kernels."""
 
     electronic = True
+    robust = True
     cost = ModelCost(
         entry_bytes=24, tuning_bytes=72, most_tuned=2000, entry_seconds=1e-9, atom_seconds=2e-5, working_bytes=300e6
     )

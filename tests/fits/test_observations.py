@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array, eye_array, vstack
+from scipy.spatial.distance import pdist
 from support import last_task, write_study
 
 from deltaml.fits import budget
@@ -44,7 +45,7 @@ def test_a_posterior_of_sums_is_the_textbook_one(seed):
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(SITES, 60))
     kernel, baselines = points @ points.T / 60, rng.normal(size=(SITES, 1))
-    sites = Sites(np.arange(SITES), baselines, np.ones((SITES, 1)), np.tile((0, 1), (SITES, 1)))
+    sites = Sites(np.arange(SITES), baselines, np.ones((SITES, 1)), np.tile((0, 1), (SITES, 1)), np.zeros(SITES, bool))
     a, b, values = random_operator(rng, 25), random_operator(rng, 6), rng.normal(size=25)
     classes, groups = rng.integers(2, size=25), np.arange(25) // 3
     labels = Observations.of(sites, operator=csr_array(a), values=values, groups=groups, noise_classes=classes)
@@ -80,12 +81,20 @@ def as_differences(task, absolute=0):
     return replace(task, training=labels)
 
 
+def short_range_sum(molecule):
+    """A made-up energy that adds up for molecules far apart, as `local` takes every energy to."""
+    charges = np.outer(molecule.numbers, molecule.numbers)[np.triu_indices(len(molecule.numbers), 1)]
+    return np.sum(0.3 * charges * np.exp(-pdist(molecule.positions)))
+
+
 @pytest.mark.parametrize("model", ["paper", "local"])
 @pytest.mark.parametrize("memory", [8e9, 2e4])
 def test_both_models_and_solvers_learn_from_differences(tmp_path, monkeypatch, model, memory):
     monkeypatch.setattr(budget, "SIDE", 64)
     pipeline, recipe, task = last_task(write_study(tmp_path, 160, models=[model]))
-    task = task.take(pipeline.splits.ranking)
+    contacts = np.array([short_range_sum(molecule) for molecule in pipeline.dataset.molecules])
+    values = task.training.first_baseline + contacts + np.sin(np.arange(160))
+    task = replace(task, training=replace(task.training, values=values)).take(pipeline.splits.ranking)
     fit = replace(pipeline.fitter(recipe), memory=memory).fit(as_differences(task.take(slice(120)), absolute=3))
     assert fit.details["solver"] == ("exact" if memory > 1e6 else "iterative")
     from_absolute = pipeline.fitter(recipe).fit(task.take(slice(120))).posterior

@@ -7,19 +7,21 @@ from deltaml.descriptors.features import FeatureSet, atom_features
 from deltaml.errors import Refusal
 from deltaml.molecules.packing import flatten
 from deltaml.prediction import file
+from deltaml.prediction.upgrades import _features_1
 from deltaml.storage import hdf
 
-COMMON = """format version written_by units seen_elements transposed study elements weights root misses deviations
+COMMON = """format version written_by units seen_elements transposed study elements weights root
+calibration.misses calibration.deviations calibration.rarities calibration.familiar calibration.usable
 molecules.offsets molecules.numbers molecules.positions molecules.states molecules.ids molecules.digest
 task.train.places task.train.baselines task.train.counts task.train.states task.labels task.groups task.inner
 task.elementwise task.intensive prior.shift prior.offsets prior.known prior.noise notes.calculators notes.validated
-notes.probes notes.conditions task.noise_classes prior.noise_ratios"""
+notes.probes notes.conditions task.noise_classes prior.noise_ratios notes.outliers task.train.exactly_zero"""
 LAYOUTS = {
     2: {
         "tabled": "basis.tie_distance descriptors.vectors prior.sigma",
         "computed": """basis.elements basis.centres basis.scales basis.axes basis.linear_axes basis.fchl basis.families
         basis.features descriptors.offsets descriptors.numbers descriptors.vectors descriptors.sums
-        prior.weights prior.terms prior.intensive""",
+        prior.weights prior.terms prior.intensive prior.exact_zeros""",
     }
 }
 
@@ -35,7 +37,7 @@ def test_a_new_meaning_of_the_features_needs_a_new_version():
     """Stored bases and descriptors are of use only while features mean what they did. These sums are of version 1."""
     ethanol = g2("CH3CH2OH")
     runs = {"mopac": [calculated("pm7", ethanol)], "xtb": [calculated("gfn2", ethanol)]}
-    values = atom_features(flatten([ethanol]), runs, FeatureSet()).values.sum(axis=0)
+    values = atom_features(flatten([ethanol]), runs, FeatureSet(names=_features_1(["pm7", "gfn2"]))).values.sum(axis=0)
     weighted = np.tanh(values) * np.cos(np.arange(len(values)))
     assert [file.VERSION, len(values), weighted[:560].sum(), weighted[560:].sum()] == pytest.approx(
         [2, 788, 1.3029, -9.4175], abs=2e-3

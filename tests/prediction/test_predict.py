@@ -13,6 +13,16 @@ from deltaml.storage import hdf
 from deltaml.units import ENERGY
 
 
+def holds():
+    return np.array([np.isin((1, 6, 7, 8), molecule.numbers) for molecule in small_molecules(80)])
+
+
+def widening(*places):
+    """Of the interval of a sum over these new molecules, by how few training molecules hold their elements."""
+    elements = holds()[60:][list(places)].any(axis=0)
+    return np.sqrt(1 + elements @ (18 / holds()[:60].sum(axis=0) ** 2))
+
+
 def plain(folder):
     """The textbook predictions for `new.xyz`, their covariance, and the 90% half-width in deviations."""
     prior, table = file.load(folder / "model.h5").posterior.prior, pd.read_csv(folder / "energies.csv")
@@ -24,7 +34,9 @@ def plain(folder):
         kernel[60:, :60],
     )
     alpha = inverse @ (delta - delta.mean())
-    scores = np.sort(np.abs(alpha) / np.sqrt(inverse.diagonal()))
+    holders = holds()[:60].sum(axis=0)
+    rarity = 1 + holds()[:60] @ (18 / np.maximum(holders - 1, 1) ** 2)
+    scores = np.sort(np.abs(alpha) / np.sqrt(inverse.diagonal() * rarity))
     values = table["low"].to_numpy()[60:] + delta.mean() + across @ alpha
     return values, kernel[60:, 60:] - across @ inverse @ across.T, scores[54]  # ⌈0.9 × 61⌉ = 55
 
@@ -40,7 +52,7 @@ def test_values_and_intervals_are_the_textbook_ones(tabled, deltaml_in, monkeypa
     assert list(found) == ["id", "predicted", "lower", "upper", "in_domain", "status", "nearest"]
     assert found["predicted"].tolist() == pytest.approx(values, abs=1e-2)
     assert (found["upper"] - found["predicted"]).tolist() == pytest.approx(
-        half * covariance.diagonal() ** 0.5, rel=1e-2
+        half * covariance.diagonal() ** 0.5 * [widening(place) for place in range(20)], rel=1e-2
     )
     error = np.abs(found["predicted"] - pd.read_csv(tabled / "energies.csv")["high"][60:].to_numpy()).mean()
     assert f"20 with labels: {error:.4g} kcal/mol; uncorrected baseline" in capsys.readouterr().err
@@ -55,7 +67,7 @@ def test_reactions_and_ranks_use_the_covariance(tabled, deltaml_in, tmp_path):
     pd.DataFrame({"id": list("wxyz"), "reaction": lines}).to_csv(tmp_path / "r.csv", index=False)
     flags = "--table", "energies.csv", "-o", "out.csv"
     found = deltaml_in(tabled, "reactions", "model.h5", "new.xyz", tmp_path / "r.csv", *flags)
-    width = half * np.sqrt(covariance[a, a] + covariance[b, b] - 2 * covariance[a, b])
+    width = half * widening(a, b) * np.sqrt(covariance[a, a] + covariance[b, b] - 2 * covariance[a, b])
     assert found["predicted"][0] == pytest.approx(2 * (values[b] - values[a]), abs=2e-2)
     assert found["upper"][0] - found["predicted"][0] == pytest.approx(2 * width, rel=1e-2)
     high = pd.read_csv(tabled / "energies.csv")["high"][60:].to_numpy()
@@ -68,7 +80,9 @@ def test_reactions_and_ranks_use_the_covariance(tabled, deltaml_in, tmp_path):
         assert group["rank"].tolist() == list(range(1, len(places) + 1))
         assert group["relative"].tolist() == pytest.approx(values[places] - values[places[0]], abs=2e-2)
         spread = covariance.diagonal()[places] + covariance[places[0], places[0]] - 2 * covariance[places[0], places]
-        assert (group["upper"] - group["relative"]).tolist() == pytest.approx(half * spread**0.5, rel=1e-2)
+        assert (group["upper"] - group["relative"]).tolist() == pytest.approx(
+            half * widening(*places) * spread**0.5, rel=1e-2
+        )
     assert set(deltaml_in(tabled, "rank", "model.h5", "new.xyz", *flags)["rank"]) == {1}
     with pytest.raises(SystemExit, match="`family` is not"):
         deltaml_in(tabled, "rank", "model.h5", "new.xyz", "--group", "family", *flags)

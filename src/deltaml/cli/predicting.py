@@ -11,6 +11,7 @@ from deltaml.cli.output import csv_writer, destination, say
 from deltaml.cli.tally import Tally, errors_in_words
 from deltaml.errors import Refusal
 from deltaml.molecules.sources import files
+from deltaml.prediction.calibration import conformal_quantile
 from deltaml.prediction.case import Case
 from deltaml.prediction.differences import Difference, collapsed, differences
 from deltaml.prediction.file import load
@@ -20,7 +21,6 @@ from deltaml.prediction.ranking import BUILT_IN, check_stored, group_names, rank
 from deltaml.prediction.reactions import read_reactions, terms_of
 from deltaml.prediction.route import check_route, measure_route
 from deltaml.prediction.table import Table
-from deltaml.prediction.trained import conformal_quantile
 from deltaml.runtime.progress import progress
 from deltaml.units import ENERGY
 
@@ -135,7 +135,7 @@ class _Command:
 
     def _scores(self) -> np.ndarray:
         if not self.queries.smiles:
-            return self.trained.scores
+            return self.trained.calibration.scores
         next(self.queries.entries(), None)  # an unreadable file is refused before the wait
         route = self.trained.notes.get("smiles")
         if not route:

@@ -42,6 +42,8 @@ def train(
         say(pipeline.dataset.summary(10))
         trained = training.train(pipeline, recipe, name=study.name)
     say(f"Trained {route}, with geometry {recipe.geometry}")
+    if trained.notes["outliers"]:
+        say(training.outliers_in_words(trained))
     validated = trained.notes["validated"]
     errors = errors_in_words(validated, recipe.unit)
     say(f"Validated error, leaving out one {validated['grouping']} group at a time: {errors}")

@@ -15,6 +15,7 @@ from deltaml.molecules.packing import Flat
 
 _PAIR_SHELLS = (4, 6, 8, 11)  # the grid points at which a new group begins
 _TRIPLE_SHELLS = (5, 7)
+_NOT_LOCAL = ("xtb.ext_qm_A", "xtb.ext_qm_e")  # they grow with the square of the distance to a far molecule
 
 
 class FeatureSet(NamedTuple):
@@ -22,7 +23,7 @@ class FeatureSet(NamedTuple):
 
     fchl: Settings = Settings(16, 16, 5.0, 0.27, 5.6, 2.78, 2.1, 60.1)
     families: Sequence[str] = FAMILIES
-    names: Sequence[str] | None = None  # of the features besides FCHL19, in order; by default all that there are
+    names: Sequence[str] | None = None  # of the features besides FCHL19, in order; by default all local ones
 
 
 class AtomFeatures(NamedTuple):
@@ -39,7 +40,7 @@ def atom_features(flat: Flat, electronic: Electronic, chosen: FeatureSet) -> Ato
     available = {f"shape.{name}": values for name, values in shape_features(around).items()}
     for prefix, results in sorted(electronic.items()):
         available |= {f"{prefix}.{name}": values for name, values in electronic_features(around, results).items()}
-    names = list(chosen.names or available)
+    names = list(chosen.names or (name for name in available if name not in _NOT_LOCAL))
     own = np.column_stack([available[name] for name in names])
     environments = fchl19(flat, around.family, len(chosen.families), chosen.fchl)
     values = np.concatenate([environments, own, around.adjacency @ own], axis=1, dtype=np.float32)

@@ -50,13 +50,19 @@ class Basis:
         return FeatureSet(Settings(**self.fchl), self.families, self.feature_names)
 
 
-def describe(molecules: Sequence[Molecule], electronic: Electronic, basis: Basis) -> AtomicDescriptors:
-    """A vector's last entry is the length of what the axes miss, so an atom unlike any in the basis is far from all."""
+def describe(
+    molecules: Sequence[Molecule], electronic: Electronic, basis: Basis, pieces: np.ndarray | None = None
+) -> AtomicDescriptors:
+    """A vector's last entry is the length of what the axes miss, so an atom unlike any in the basis is far from all.
+
+    With `pieces`, which give each atom a number from 0, the result describes those in the place of the molecules.
+    """
     flat = flatten(molecules)
-    owners = flat.owners
+    owners = flat.owners if pieces is None else pieces
+    sizes = np.bincount(owners)
     _, views, _, axes = basis.axes.shape
     vectors = np.zeros((views, len(flat.numbers), axes + 1), np.float32)
-    linear_sums = np.zeros((len(molecules), len(basis.elements), basis.linear_axes.shape[2]))
+    linear_sums = np.zeros((len(sizes), len(basis.elements), basis.linear_axes.shape[2]))
 
     def project(batch: slice) -> None:
         features = _features(molecules, electronic, basis.feature_set, batch).values
@@ -75,7 +81,12 @@ def describe(molecules: Sequence[Molecule], electronic: Electronic, basis: Basis
             np.add.at(linear_sums[:, element], owners[atoms], centred @ basis.linear_axes[element])
 
     spread(project, _batches(molecules))
-    return AtomicDescriptors(flat.offsets, flat.numbers, vectors, linear_sums.reshape(len(molecules), -1))
+    numbers = flat.numbers
+    if pieces is not None:
+        by_piece = np.argsort(pieces, kind="stable")
+        numbers = numbers[by_piece]
+        vectors = vectors.take(by_piece, axis=1)
+    return AtomicDescriptors(np.cumsum([0, *sizes]), numbers, vectors, linear_sums.reshape(len(sizes), -1))
 
 
 def basis_of(molecules: Sequence[Molecule], electronic: Electronic) -> Basis:

@@ -68,6 +68,10 @@ class AtomicDescriptors(Descriptors):
         """The molecule of each atom."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
+    def counts(self, elements: np.ndarray) -> np.ndarray:
+        """The atoms of each element, of shape (molecules, elements)."""
+        return np.add.reduceat(self.numbers[:, None] == elements, self.offsets[:-1], dtype=float)
+
     def take(self, chosen: np.ndarray) -> Self:
         sizes = np.diff(self.offsets)[chosen]
         offsets = np.concatenate([[0], np.cumsum(sizes)])

@@ -7,7 +7,6 @@ from scipy.linalg import LinAlgError, cho_solve
 
 from deltaml.fits.cholesky import cholesky, inverse_of
 
-_LEEWAY = 2.5  # the standard deviation of a log weight about its usual value
 _ROUNDING = 1e-7  # the least noise, as a share of the kernel's diagonal, which is summed in single precision
 _MOST_STEPS = 40
 _LONGEST_STEP = 2.0
@@ -15,32 +14,56 @@ _LEAST_GAIN = 0.1  # of the log likelihood, to first order
 
 
 class Evidence(NamedTuple):
-    """n `values` with the covariance Σ wᵢ partsᵢ + linear linearᵀ + λ diag(noise_shape)."""
+    """n `values` with the covariance Σ wᵢ partsᵢ + Σ vⱼ Tⱼ Tⱼᵀ + F Fᵀ + λ diag(noise_shape).
+
+    The Tⱼ are the `weighted_terms`, and F the `fixed_terms`. The search is over the logs of w, v and λ, in that order.
+    """
 
     parts: np.ndarray  # (parts, n, n)
-    linear: np.ndarray  # (n, terms)
+    weighted_terms: list[np.ndarray]  # each (n, terms)
+    fixed_terms: np.ndarray  # (n, terms)
     noise_shape: np.ndarray  # (n,)
     values: np.ndarray  # (n,)
 
     def first(self, count: int) -> Evidence:
         """The evidence of the first values."""
-        some = slice(count)
-        return Evidence(self.parts[:, some, some], self.linear[some], self.noise_shape[some], self.values[some])
+        return Evidence(
+            self.parts[:, :count, :count],
+            [terms[:count] for terms in self.weighted_terms],
+            self.fixed_terms[:count],
+            self.noise_shape[:count],
+            self.values[:count],
+        )
+
+
+class Hyperprior(NamedTuple):
+    """A normal prior on the logs."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+
+    def penalty_gradient(self, logs: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(self.covariance, logs - self.mean)
+
+    def penalty(self, logs: np.ndarray) -> float:
+        return self.penalty_gradient(logs) @ (logs - self.mean) / 2
 
 
 class Candidate(NamedTuple):
     """One point of the search."""
 
     loss: float  # the negative log posterior
-    logs: np.ndarray  # of the weights, and then of the noise above its floor
+    logs: np.ndarray  # the last is of the noise above its floor
+    part_weights: np.ndarray  # w
+    term_weights: np.ndarray  # v
     noise: float  # λ, floor included
     factor: np.ndarray  # the covariance's Cholesky factor
     alpha: np.ndarray
 
 
-def maximise(evidence: Evidence, usual: np.ndarray, start: np.ndarray) -> Candidate:
-    """Newton steps on the logs, with the average information as curvature, under a normal prior about the `usual`."""
-    search = _Search(evidence, usual)
+def maximise(evidence: Evidence, hyperprior: Hyperprior, start: np.ndarray) -> Candidate:
+    """Newton steps on the logs, with the average information as curvature."""
+    search = _Search(evidence, hyperprior)
     logs = start
     best: Candidate | None = None
     for _ in range(_MOST_STEPS):
@@ -59,27 +82,30 @@ def maximise(evidence: Evidence, usual: np.ndarray, start: np.ndarray) -> Candid
 
 
 class _Search:
-    def __init__(self, evidence: Evidence, usual: np.ndarray) -> None:
+    def __init__(self, evidence: Evidence, hyperprior: Hyperprior) -> None:
         self.parts = np.ascontiguousarray(evidence.parts)
-        self.fixed = evidence.linear @ evidence.linear.T
+        self.weighted_terms = evidence.weighted_terms
+        self.fixed_terms = evidence.fixed_terms
         self.noise_shape = evidence.noise_shape
         self.values = evidence.values
-        self.usual = usual
-        self.log_covariance = _LEEWAY**2 * (np.eye(len(usual)) + 1)  # the logs may also all move together
+        self.hyperprior = hyperprior
         self.floors = _ROUNDING * np.trace(self.parts, axis1=1, axis2=2) / len(self.values)
 
     def evaluate(self, logs: np.ndarray) -> Candidate | None:
         """None if the covariance is not positive definite."""
-        weights = np.exp(logs[:-1])
-        noise = float(np.exp(logs[-1]) + self.floors @ weights + 1e-11 * self.fixed.diagonal().mean())
+        part_weights, term_weights = np.split(np.exp(logs[:-1]), [len(self.parts)])
+        scaled = [np.sqrt(weight) * terms for weight, terms in zip(term_weights, self.weighted_terms, strict=True)]
+        linear = np.hstack([*scaled, self.fixed_terms])
+        noise = float(np.exp(logs[-1]) + self.floors @ part_weights + 1e-11 * np.sum(linear**2) / len(linear))
+        matrix = np.tensordot(part_weights, self.parts, 1)
+        matrix += linear @ linear.T
         try:
-            factor = cholesky((np.tensordot(weights, self.parts, 1) + self.fixed).T, noise * self.noise_shape)
+            factor = cholesky(matrix.T, noise * self.noise_shape)
         except LinAlgError:
             return None
         alpha = cho_solve((factor, True), self.values, check_finite=False)
-        penalty = self._penalty_gradient(logs) @ (logs - self.usual) / 2
-        loss = self.values @ alpha / 2 + np.log(factor.diagonal()).sum() + penalty
-        return Candidate(loss, logs, noise, factor, alpha) if np.isfinite(loss) else None
+        loss = self.values @ alpha / 2 + np.log(factor.diagonal()).sum() + self.hyperprior.penalty(logs)
+        return Candidate(loss, logs, part_weights, term_weights, noise, factor, alpha) if np.isfinite(loss) else None
 
     def newton_step(self, at: Candidate) -> tuple[np.ndarray, np.ndarray]:
         """The loss's gradient, and the step. Dᵢ is the covariance's derivative by the i-th log."""
@@ -89,14 +115,13 @@ class _Search:
         noise_trace = inverse.diagonal() @ self.noise_shape
 
         part_alphas = self.parts @ at.alpha + self.floors[:, None] * noise_alpha
-        derivative_alphas = scales[:, None] * np.vstack([part_alphas, noise_alpha])  # Dᵢ α
+        term_alphas = [terms @ (at.alpha @ terms) for terms in self.weighted_terms]
+        derivative_alphas = scales[:, None] * np.vstack([part_alphas, *term_alphas, noise_alpha])  # Dᵢ α
         part_traces = self.parts.reshape(len(self.parts), -1) @ inverse.ravel() + self.floors * noise_trace
-        traces = scales * np.append(part_traces, noise_trace)  # Tr(K⁻¹ Dᵢ)
+        term_traces = [np.sum(terms * (inverse @ terms)) for terms in self.weighted_terms]
+        traces = scales * np.array([*part_traces, *term_traces, noise_trace])  # Tr(K⁻¹ Dᵢ)
 
-        gradient = (traces - derivative_alphas @ at.alpha) / 2 + self._penalty_gradient(at.logs)
+        gradient = (traces - derivative_alphas @ at.alpha) / 2 + self.hyperprior.penalty_gradient(at.logs)
         information = derivative_alphas @ inverse @ derivative_alphas.T / 2
-        curvature = information + np.linalg.inv(self.log_covariance) + np.diag(gradient.clip(0))
+        curvature = information + np.linalg.inv(self.hyperprior.covariance) + np.diag(gradient.clip(0))
         return gradient, -np.linalg.solve(curvature, gradient)
-
-    def _penalty_gradient(self, logs: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(self.log_covariance, logs - self.usual)

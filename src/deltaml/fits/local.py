@@ -1,50 +1,95 @@
 """The `local` model: a Gaussian process over sums of atomic kernels, with a linear mean.
 
-covariance = w₁ K_wide + w₂ K_narrow + w₃ K_linear + t(A)·t(B), where t holds a constant, element counts, charge, spin
-and the baselines. The last term is generalised least squares under a broad prior, which keeps it regular when an
-element is rare. The weights and the noise maximise the marginal likelihood.
+covariance = w₁ K_wide + w₂ K_narrow + w₃ K_linear + t(A)·t(B), where t holds the element counts, charge, spin and the
+baselines. The weights, the sizes of the linear terms and the noise maximise the marginal likelihood. With few labels,
+their hyperprior holds the model close to its shift.
+
+Unless the target is intensive, nothing is constant, so molecules far apart give the sum of their values.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from deltaml.fits.cholesky import InverseCholesky
-from deltaml.fits.likelihood import Evidence, maximise
+from deltaml.fits.likelihood import Evidence, Hyperprior, maximise
 from deltaml.fits.observations import Observations, Sites
 from deltaml.fits.posterior import Posterior
-from deltaml.fits.task import Prior, Task, Tuned, fit_shift
+from deltaml.fits.task import Prior, Task, Tuned, fit_shift, shift_terms
 from deltaml.kernels.blocks import Blocks
 
-_USUAL_LOG_WEIGHTS = np.array([-0.3, -4.0, -4.0])  # over the variance that the linear mean leaves
+_USUAL_LOG_WEIGHTS = np.array([-0.3, -4.0, -4.0])  # over the variance that the linear terms leave
 _USUAL_LOG_NOISE = -7.0  # likewise
-_BROAD = 10.0  # the prior of a linear term that the data should decide, in standard deviations of Δ
+_USUAL_TERM_SIZES = np.array([0.3, 0.25])  # of the elements' and the baselines' terms, in standard deviations of Δ
+_INTENSIVE_BASELINE_FACTOR = 3.0  # cheap gaps are off by a factor, far more than cheap energies are
+_STATE_SIZE = 3.0  # of the terms for charge and spin, likewise
+_BROAD = 10.0  # of a term that the data alone should decide, likewise
+_LEEWAY = 2.5  # the standard deviation of a kernel's log weight about its usual value
+_TERM_LEEWAY = 3.0  # likewise, for a group of linear terms
+_FULL_LEEWAY_FROM = 20  # degrees of freedom
+_USUAL_UNEXPLAINED = 0.15  # the share of Δ's variance that the linear terms leave
+_USUAL_UNEXPLAINED_FREEDOM = 3  # the labels that this expectation is worth
 _WARM_FROM = 400  # above this size, the search starts from the optimum on the first quarter
 
 
 @dataclass(frozen=True)
 class AdditivePrior(Prior):
-    """`term_scales` turns a site's `linear_terms` into t. An `intensive` kernel averages over atoms."""
+    """`term_scales` turns a site's `linear_terms` into t. An `intensive` kernel averages over atoms.
+
+    With `exact_zeros`, a site that is zero by definition has no mean and no variance.
+    """
 
     weights: np.ndarray
     term_scales: np.ndarray
     intensive: bool
+    exact_zeros: bool = True
+
+    @property
+    def shifts_per_atom(self) -> bool:
+        return not self.intensive
+
+    def is_learned(self, sites: Sites) -> np.ndarray:
+        return ~(sites.exactly_zero & self.exact_zeros)
 
     def covariance(self, parts: np.ndarray, a: Sites, b: Sites) -> np.ndarray:
         matrix = np.tensordot(self.weights, parts, 1)
         if self.intensive:
             matrix /= np.outer(a.sizes, b.sizes)
         matrix += self._scaled_terms(a) @ self._scaled_terms(b).T
+        matrix[~self.is_learned(a)] = 0
+        matrix[:, ~self.is_learned(b)] = 0
         return matrix
 
     def variance(self, parts: np.ndarray, sites: Sites) -> np.ndarray:
         variances = self.weights @ parts
         if self.intensive:
             variances /= sites.sizes**2
-        return variances + np.sum(self._scaled_terms(sites) ** 2, axis=1)
+        return (variances + np.sum(self._scaled_terms(sites) ** 2, axis=1)) * self.is_learned(sites)
+
+    def of_atoms_alone(self) -> AdditivePrior:
+        """The prior of a sum over atoms with a mean of zero, which sees no baseline, charge or spin."""
+        elements = len(self.offsets)
+        term_scales = np.zeros_like(self.term_scales)
+        counts = _Columns.of(elements).elements
+        term_scales[counts, counts] = self.term_scales[counts, counts]
+        return replace(self, offsets=np.zeros(elements), projector=np.eye(elements), term_scales=term_scales)
 
     def _scaled_terms(self, sites: Sites) -> np.ndarray:
         return linear_terms(sites, self.intensive) @ self.term_scales
+
+
+class _Columns(NamedTuple):
+    """Of `linear_terms`."""
+
+    constant: slice
+    elements: slice
+    states: slice
+    baselines: slice
+
+    @classmethod
+    def of(cls, elements: int) -> _Columns:
+        return cls(slice(1), slice(1, 1 + elements), slice(1 + elements, 3 + elements), slice(3 + elements, None))
 
 
 def linear_terms(sites: Sites, intensive: bool) -> np.ndarray:
@@ -55,34 +100,45 @@ def linear_terms(sites: Sites, intensive: bool) -> np.ndarray:
 
 def tune(blocks: Blocks, task: Task, most: int) -> Tuned:
     """The weights come from the first `most` labels, and so does the leave-one-group-out error."""
-    shift = fit_shift(task.training, task.elementwise)
-    residuals = task.training.values - shift.mean(task.training)
-    spread = max(float(residuals.std()), 1e-9)
-    term_scales = _term_scales(task) * spread
+    per_atom = not task.intensive
+    shift = fit_shift(task.training, task.elementwise, per_atom)
+    untuned = AdditivePrior(
+        **vars(shift), noise=0, weights=np.empty(0), term_scales=np.empty(0), intensive=task.intensive
+    )
+    residuals = task.training.values - untuned.mean(task.training)
+    freedom = len(task) - np.linalg.matrix_rank(shift_terms(task.training, task.elementwise, per_atom))
+    spread = max(np.sqrt(residuals @ residuals / max(freedom, 1)), 1e-9)
+    term_scales = _term_scales(task, spread)
 
     subset = task.take(slice(most))
     labels = subset.training
+    columns = _Columns.of(labels.sites.counts.shape[1])
+    weighted = (columns.elements, columns.baselines)
+    learned = untuned.is_learned(labels.sites)
+    terms = labels.observe(learned[:, None] * linear_terms(labels.sites, task.intensive) @ term_scales)
     evidence = Evidence(
-        parts=_observed_parts(blocks, labels, task.intensive),
-        linear=labels.observe(linear_terms(labels.sites, task.intensive) @ term_scales),
+        parts=_observed_parts(blocks, labels, learned, task.intensive),
+        weighted_terms=[terms[:, group] for group in weighted],
+        fixed_terms=np.hstack([terms[:, columns.constant], terms[:, columns.states]]),
         noise_shape=labels.squared_norms,
         values=residuals[:most],
     )
-    usual = _usual_logs(evidence, labels.sites, task.intensive, spread)
-    start = usual
+    hyperprior = _hyperprior(evidence, labels.sites, task.intensive, spread)
+    start = hyperprior.mean
     if len(labels) > _WARM_FROM:
-        start = maximise(evidence.first(len(labels) // 4), usual, usual).logs
-    best = maximise(evidence, usual, start)
+        start = maximise(evidence.first(len(labels) // 4), hyperprior, start).logs
+    best = maximise(evidence, hyperprior, start)
 
-    weights = np.exp(best.logs[:-1])
-    prior = AdditivePrior(shift.shift, shift.offsets, shift.projector, best.noise, weights, term_scales, task.intensive)
+    for group, weight in zip(weighted, best.term_weights, strict=True):
+        term_scales[:, group] *= np.sqrt(weight)
+    prior = replace(untuned, noise=best.noise, weights=best.part_weights, term_scales=term_scales)
     left_out = Posterior(prior, blocks, subset, best.alpha, InverseCholesky(best.factor)).residuals().determined()
     return Tuned(
         prior,
         sigma=1.0,
         inner_mae=float(np.abs(left_out.values).mean()) if len(left_out.values) else np.nan,
         on_bound=bool(best.noise > 10 * np.exp(best.logs[-1])),  # the floor that rounding sets dominates the noise
-        weights=weights.tolist(),
+        weights=best.part_weights.tolist(),
     )
 
 
@@ -90,16 +146,18 @@ def usual_prior(sites: Sites, intensive: bool) -> AdditivePrior:
     """The prior before any label, up to one factor. It leaves the baselines out."""
     elements = sites.counts.shape[1]
     size = sites.sizes.mean() if intensive else 1
-    term_scales = np.diag([_BROAD, *[size] * elements, _BROAD, _BROAD, *[0.0] * sites.baselines.shape[1]])
+    term_scales = np.diag([_BROAD * intensive, *[size] * elements, _BROAD, _BROAD, *[0.0] * sites.baselines.shape[1]])
     weights = np.exp(_USUAL_LOG_WEIGHTS) * size**2
     noise = float(np.exp(_USUAL_LOG_NOISE))
     return AdditivePrior(0.0, np.zeros(elements), np.eye(elements), noise, weights, term_scales, intensive)
 
 
-def _observed_parts(blocks: Blocks, labels: Observations, intensive: bool) -> np.ndarray:
+def _observed_parts(blocks: Blocks, labels: Observations, learned: np.ndarray, intensive: bool) -> np.ndarray:
     """The kernel's parts between the labels. The covariance is linear in them, so the operator can come first."""
     sites = labels.sites
     parts = blocks(sites.places, sites.places)
+    parts[:, ~learned] = 0
+    parts[:, :, ~learned] = 0
     if intensive:
         parts /= np.outer(sites.sizes, sites.sizes)
     if labels.operator is None:
@@ -107,38 +165,51 @@ def _observed_parts(blocks: Blocks, labels: Observations, intensive: bool) -> np
     return np.array([labels.observe_pairs(part, labels) for part in parts])
 
 
-def _usual_logs(evidence: Evidence, sites: Sites, intensive: bool, spread: float) -> np.ndarray:
-    """The logarithms of the weights and of the noise that are expected before the kernel has seen the labels."""
-    coefficients, *_ = np.linalg.lstsq(evidence.linear, evidence.values, rcond=1e-8)
-    unexplained = evidence.values - evidence.linear @ coefficients
-    log_variance = np.log(max(unexplained.var(), 1e-4 * spread**2))
-    log_normalisation = np.log(np.mean(sites.sizes**2)) if intensive else 0
-    return np.append(_USUAL_LOG_WEIGHTS + log_variance + log_normalisation, _USUAL_LOG_NOISE + log_variance)
+def _hyperprior(evidence: Evidence, sites: Sites, intensive: bool, spread: float) -> Hyperprior:
+    """What is expected before the kernel has seen the labels.
+
+    A few labels cannot tell signal from noise, so it then expects mostly noise, and leaves less leeway.
+    """
+    linear = np.hstack([*evidence.weighted_terms, evidence.fixed_terms])
+    coefficients, _, rank, _ = np.linalg.lstsq(linear, evidence.values, rcond=1e-8)
+    unexplained = evidence.values - linear @ coefficients
+    freedom = max(len(unexplained) - int(rank), 1)
+    expected_squares = _USUAL_UNEXPLAINED_FREEDOM * _USUAL_UNEXPLAINED * spread**2
+    variance = (unexplained @ unexplained + expected_squares) / (freedom + _USUAL_UNEXPLAINED_FREEDOM)
+
+    normalisation = np.mean(sites.sizes**2) if intensive else 1
+    part_weights = np.exp(_USUAL_LOG_WEIGHTS) * variance * normalisation
+    term_weights = _USUAL_TERM_SIZES**2 * (normalisation, _INTENSIVE_BASELINE_FACTOR**2 if intensive else 1)
+    noise = variance * (np.exp(_USUAL_LOG_NOISE) + 60 / freedom**1.8)
+
+    leeway = _LEEWAY * min(1, freedom / _FULL_LEEWAY_FROM)
+    shared = np.array([*[leeway] * len(part_weights), *[0] * len(term_weights), leeway])  # they may move together
+    own = np.array([*[leeway] * len(part_weights), *[_TERM_LEEWAY] * len(term_weights), leeway])
+    return Hyperprior(np.log([*part_weights, *term_weights, noise]), np.diag(own**2) + np.outer(shared, shared))
 
 
-def _term_scales(task: Task) -> np.ndarray:
-    """The matrix that gives each linear term the size of its prior, in standard deviations of Δ.
+def _term_scales(task: Task, spread: float) -> np.ndarray:
+    """The matrix that gives each linear term its size before tuning, for a Δ of this `spread` about its shift.
 
-    Baselines enter as the first, and the others' differences from it: centred, and less their element offsets where
-    they are total energies.
+    Baselines enter as the first, and the others' differences from it, each less what the composition explains.
     """
     sites = task.training.sites
     terms = task.training.observe(linear_terms(sites, task.intensive))
-    elements = sites.counts.shape[1]
-    first_baseline = terms.shape[1] - sites.baselines.shape[1]
-    element_columns = slice(1, 1 + elements)
-
-    sizes = np.full(terms.shape[1], _BROAD)
-    if not task.intensive:
-        sizes[element_columns] = 1
+    columns = _Columns.of(sites.counts.shape[1])
+    sizes = np.ones(terms.shape[1])
+    sizes[columns.constant] = _BROAD * spread if task.intensive else 0
+    sizes[columns.elements] = spread
+    sizes[columns.states] = _STATE_SIZE * spread
     scales = np.diag(sizes)
-    scales[first_baseline : first_baseline + 1, first_baseline + 1 :] = -_BROAD
-    centring = element_columns if task.elementwise else slice(1)
-    for column in range(first_baseline, len(scales)):
+
+    first = columns.baselines.start
+    scales[first : first + 1, first + 1 :] = -1
+    centring = columns.constant if task.intensive else columns.elements
+    for column in range(first, len(scales)):
         uncentred = terms @ scales[:, column]
-        offsets, *_ = np.linalg.lstsq(terms[:, centring], uncentred, rcond=1e-10)
+        offsets, _, rank, _ = np.linalg.lstsq(terms[:, centring], uncentred, rcond=1e-10)
         scales[centring, column] -= offsets
-        deviation = np.std(terms @ scales[:, column])
+        deviation = np.linalg.norm(terms @ scales[:, column]) / np.sqrt(max(len(terms) - rank, 1))
         varies = deviation > 1e-9 * np.abs(uncentred).max()
-        scales[:, column] *= _BROAD / deviation if varies else 0
+        scales[:, column] *= min(spread / deviation, 1) if varies else 0
     return scales

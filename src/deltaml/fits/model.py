@@ -26,6 +26,8 @@ class Model(ABC):
 
     electronic: ClassVar[bool] = False
     """Whether its representation takes electronic features."""
+    robust: ClassVar[bool] = False
+    """Whether its fits discount the labels that the others contradict. Otherwise they only name them."""
     cost: ClassVar[ModelCost] = ModelCost()
     revision: ClassVar[int] = 1
     """Another package's model is cached under this. Raise it with any edit that changes results."""

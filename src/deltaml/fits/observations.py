@@ -25,13 +25,19 @@ class Sites:
     baselines: np.ndarray  # (n, baselines), brought to the target's kind
     counts: np.ndarray  # (n, elements) atoms of each element
     states: np.ndarray  # (n, 2) charge and multiplicity
+    exactly_zero: np.ndarray  # (n,) where the target is zero by definition, as a free atom's atomization energy is
 
     def __len__(self) -> int:
         return len(self.places)
 
     def take(self, chosen: Selection) -> Sites:
         """Some of the sites."""
-        return Sites(self.places[chosen], self.baselines[chosen], self.counts[chosen], self.states[chosen])
+        return Sites(**{name: values[chosen] for name, values in vars(self).items()})
+
+    @classmethod
+    def join(cls, *runs: Self) -> Self:
+        """Several runs of sites, as one."""
+        return cls(**{name: np.concatenate([vars(run)[name] for run in runs]) for name in vars(runs[0])})
 
     @property
     def first_baseline(self) -> np.ndarray:

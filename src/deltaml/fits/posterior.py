@@ -110,12 +110,12 @@ class Posterior:
             variances[index] += solved @ influence
         return Prediction(means, variances)
 
-    def residuals(self) -> Residuals:
+    def residuals(self, *, refit_shift: bool = True) -> Residuals:
         """`leave_group_out` for the labels themselves, in closed form, with the shift also fitted without the group.
 
         A residual is NaN where the other groups do not determine its elements' offsets.
         """
-        weights = self.weights + self._weights_of_refitted_shift()
+        weights = self.weights + self._weights_of_refitted_shift() if refit_shift else self.weights
         return leave_group_out_residuals(self._inverse_cholesky, weights, self.training.groups)
 
     @property
@@ -148,7 +148,7 @@ class Posterior:
         """
         training = self.training
         inverse = self._inverse_cholesky
-        basis = orth(shift_terms(training, self.task.elementwise), 1e-10)
+        basis = orth(shift_terms(training, self.task.elementwise, self.prior.shifts_per_atom), 1e-10)
         if not basis.size:
             return np.zeros(len(training))
         solved_basis = inverse.T @ (inverse @ basis)

@@ -50,25 +50,35 @@ class Shift:
     def mean(self, observations: Observations) -> np.ndarray:
         """The prediction without a kernel, NaN where it is not determined."""
         sites = observations.sites
-        means = observations.observe(sites.first_baseline + self.shift + sites.counts @ self.offsets)
-        return np.where(self.determines(observations.counts), means, np.nan)
+        counts = observations.observe(sites.counts * self.is_learned(sites)[:, None])
+        means = np.where(self.is_learned(sites), sites.first_baseline + self.shift + sites.counts @ self.offsets, 0)
+        return np.where(self.determines(counts), observations.observe(means), np.nan)
+
+    def is_learned(self, sites: Sites) -> np.ndarray:
+        """A mask of the sites whose value is learned. The others are taken as zero."""
+        return np.ones(len(sites), bool)
 
 
-def shift_terms(observations: Observations, elementwise: bool) -> np.ndarray:
+def shift_terms(observations: Observations, elementwise: bool, per_atom: bool = False) -> np.ndarray:
     """The design matrix of a `Shift`: what each offset, or the one constant, adds to each observation."""
-    return observations.counts if elementwise else observations.observe(np.ones((len(observations.sites), 1)))
+    if elementwise:
+        return observations.counts
+    sites = observations.sites
+    return observations.observe(sites.sizes if per_atom else np.ones(len(sites)))[:, None].astype(float)
 
 
-def fit_shift(training: Observations, elementwise: bool) -> Shift:
-    """The least-squares constant of Δ, which for single molecules is its mean, or its offset for each element."""
+def fit_shift(training: Observations, elementwise: bool, per_atom: bool = False) -> Shift:
+    """By least squares on Δ: an offset for each element, or else one constant, for each molecule or `per_atom`."""
     delta = training.values - training.first_baseline
-    terms = shift_terms(training, elementwise)
+    terms = shift_terms(training, elementwise, per_atom)
     if elementwise:
         pseudoinverse = np.linalg.pinv(terms, rcond=1e-10)
         return Shift(0.0, pseudoinverse @ delta, pseudoinverse @ terms)
     constant = terms[:, 0]
     shift = np.sum(constant * delta) / np.sum(constant**2) if constant.any() else 0.0
     elements = training.sites.counts.shape[1]
+    if per_atom:
+        return Shift(0.0, np.full(elements, shift), np.eye(elements))
     return Shift(float(shift), np.zeros(elements), np.eye(elements))
 
 
@@ -89,6 +99,11 @@ class Prior(Shift, ABC):
     @abstractmethod
     def variance(self, parts: np.ndarray, sites: Sites) -> np.ndarray:
         """The covariance of each site with itself, from `parts` of shape (parts, n)."""
+
+    @property
+    def shifts_per_atom(self) -> bool:
+        """How `fit_shift` was asked for the mean."""
+        return False
 
     def noise_of(self, observations: Observations) -> np.ndarray:
         """Each observation's noise variance. Every site of a sum adds its own."""

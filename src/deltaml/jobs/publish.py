@@ -6,7 +6,7 @@ from pathlib import Path
 from deltaml.storage import hdf
 from deltaml.storage.temporary import beside, is_temporary
 
-_TABLES = ("molecules", "splits", "fits", "predictions", "learning_curves", "shifts", "routes", "dropped")
+_TABLES = ("molecules", "splits", "fits", "predictions", "learning_curves", "shifts", "routes", "dropped", "outliers")
 _FIGURES = ("learning_curves", "parity", "errors")
 
 

@@ -1,7 +1,7 @@
 """The parts of a kernel between any molecules of a set, which are named by their places in it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -35,9 +35,9 @@ class ComputedBlocks(Blocks):
     fetch: Callable[[np.ndarray], Descriptors]
 
     @classmethod
-    def of(cls, representation: Representation, known: Descriptors, new: Descriptors | None = None) -> Self:
-        """Blocks of the `known` molecules. `new` ones take the places after them, and are asked for apart."""
-        return cls(representation, partial(_fetched, known, new))
+    def of(cls, representation: Representation, *runs: Descriptors) -> Self:
+        """Blocks of several runs of molecules, whose places follow each other."""
+        return cls(representation, partial(_fetched, runs))
 
     def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         left = self.fetch(a)
@@ -48,10 +48,37 @@ class ComputedBlocks(Blocks):
         return self.representation.diagonal(self.fetch(places))
 
 
-def _fetched(known: Descriptors, new: Descriptors | None, places: np.ndarray) -> Descriptors:
-    if new is not None and places[0] >= len(known):
-        return _taken(new, places - len(known))
-    return _taken(known, places)
+class SharedBlocks(Blocks):
+    """Blocks that reuse the last one, for a second reader of the same rows. No reader may change a block."""
+
+    def __init__(self, blocks: Blocks) -> None:
+        self._blocks = blocks
+        self._rows = self._columns = np.empty(0, int)
+        self._parts = np.empty(0)
+
+    def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if not np.array_equal(a, self._rows):
+            self._rows, self._columns, self._parts = a, b, self._blocks(a, b)
+            return self._parts
+        _, known, columns = np.intersect1d(b, self._columns, return_indices=True)
+        missing = np.setdiff1d(np.arange(len(b)), known)
+        parts = np.empty((len(self._parts), len(a), len(b)))
+        parts[:, :, known] = self._parts[:, :, columns]
+        if len(missing):
+            parts[:, :, missing] = self._blocks(a, b[missing])
+        return parts
+
+    def diagonal(self, places: np.ndarray) -> np.ndarray:
+        return self._blocks.diagonal(places)
+
+
+def _fetched(runs: Sequence[Descriptors], places: np.ndarray) -> Descriptors:
+    starts = np.cumsum([0, *map(len, runs)])
+    run_of = np.searchsorted(starts, places, side="right") - 1
+    parts = [_taken(runs[run], places[run_of == run] - starts[run]) for run in np.unique(run_of).tolist()]
+    if len(parts) == 1:
+        return parts[0]
+    return _taken(type(parts[0]).join(parts), run_of.argsort(kind="stable").argsort())
 
 
 def _taken(descriptors: Descriptors, places: np.ndarray) -> Descriptors:

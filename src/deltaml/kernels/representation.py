@@ -2,13 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from deltaml.descriptors.types import Descriptors
+from deltaml.descriptors.types import AtomicDescriptors, Descriptors
 from deltaml.levels.calculation import Electronic
 from deltaml.molecules.molecule import Molecule
+
+
+class Pieces(NamedTuple):
+    """The pieces of those molecules that have several: the molecule of each, and its descriptors."""
+
+    owners: np.ndarray
+    descriptors: AtomicDescriptors
 
 
 class Representation[DescriptorsT: Descriptors](ABC):
@@ -36,6 +43,10 @@ class Representation[DescriptorsT: Descriptors](ABC):
     @abstractmethod
     def diagonal(self, a: DescriptorsT) -> np.ndarray:
         """Each molecule compared with itself, of shape (parts, n)."""
+
+    def describe_pieces(self, molecules: Sequence[Molecule], electronic: Electronic) -> Pieces | None:
+        """For a sum over atoms: the parts of molecules that lie out of each other's sight, if any do."""
+        return None
 
     def size_objection(self, atoms: int, largest_trained: int) -> str:
         """Why a molecule of so many atoms cannot be compared with a training set's, or nothing."""

@@ -9,9 +9,11 @@ import numpy as np
 from deltaml.descriptors import coulomb, local, padding
 from deltaml.descriptors.types import AtomicDescriptors, GlobalDescriptors
 from deltaml.kernels import atomic, manhattan
-from deltaml.kernels.representation import Representation
+from deltaml.kernels.representation import Pieces, Representation
 from deltaml.levels.calculation import Electronic
+from deltaml.molecules.graphs import pieces
 from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.packing import flatten
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,19 @@ class AtomicEnvironments(local.Basis, Representation[AtomicDescriptors]):
 
     def describe(self, molecules: Sequence[Molecule], electronic: Electronic) -> AtomicDescriptors:
         return local.describe(molecules, electronic, self)
+
+    def describe_pieces(self, molecules: Sequence[Molecule], electronic: Electronic) -> Pieces | None:
+        flat = flatten(molecules)
+        piece_of_atom = pieces(flat, self.fchl["cutoff"])
+        _, first_atoms = np.unique(piece_of_atom, return_index=True)
+        owners = flat.owners[first_atoms]
+        in_pieces = np.flatnonzero(np.bincount(owners) > 1).tolist()
+        if not in_pieces:
+            return None
+        chosen, piece_of_atom = np.unique(piece_of_atom[np.isin(flat.owners, in_pieces)], return_inverse=True)
+        their_electronic = {prefix: [results[place] for place in in_pieces] for prefix, results in electronic.items()}
+        descriptors = local.describe([molecules[place] for place in in_pieces], their_electronic, self, piece_of_atom)
+        return Pieces(owners[chosen], descriptors)
 
     def compare(self, a: AtomicDescriptors, b: AtomicDescriptors) -> np.ndarray:
         return atomic.compare(a, b)

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from ase.data import atomic_numbers, chemical_symbols
 
-from deltaml.molecules.packing import Flat
+from deltaml.molecules.ground_states import atom_multiplicity
+from deltaml.molecules.packing import Flat, Packed
 
 Kind = Literal["atomization", "total", "formation", "extensive", "intensive"]
 ENERGIES = ("atomization", "total", "formation")
@@ -47,3 +48,14 @@ def convert(values: np.ndarray, kind: Kind, wanted: Kind, flat: Flat, atoms: Cal
     if kind != "atomization":
         values = values - flat.totals((atoms() if kind == "total" else ATOM_HEATS)[flat.numbers])
     return values + flat.totals(ATOM_HEATS[flat.numbers]) if wanted == "formation" else values
+
+
+def exactly_zero(kind: Kind, packed: Packed) -> np.ndarray:
+    """Where a value is zero by definition: for the atomization energy of a neutral atom in its ground state."""
+    zero = np.zeros(len(packed.ids), bool)
+    if kind == "atomization":
+        flat = packed.flat
+        for place in np.flatnonzero(np.diff(flat.offsets) == 1).tolist():
+            number = int(flat.numbers[flat.offsets[place]])
+            zero[place] = packed.states[place].tolist() == [0, atom_multiplicity(number)]
+    return zero

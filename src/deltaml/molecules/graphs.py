@@ -1,7 +1,7 @@
 """Bond graphs: which atoms are bonded, and which molecules are the same."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,14 +33,28 @@ def stretch(numbers: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 def bonds(flat: Flat) -> tuple[np.ndarray, np.ndarray]:
     """The two atoms of every bond, each bond in both directions."""
+    return _pairs(flat, lambda atoms: stretch(flat.numbers[atoms], flat.positions[atoms]) < BONDED)
+
+
+def pieces(flat: Flat, reach: float) -> np.ndarray:
+    """For each atom, a number from 0. Atoms share it if steps shorter than `reach` lead from one to the other."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    first, second = _pairs(flat, lambda atoms: distances(flat.positions[atoms]) < reach)
+    near = csr_array((np.ones(len(first), bool), (first, second)), (len(flat.numbers),) * 2)
+    return connected_components(near, connection="strong")[1]
+
+
+def _pairs(flat: Flat, are_near: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """`are_near` takes the atoms of some molecules of one size, and gives a mask of shape (molecules, size, size)."""
     sizes = np.diff(flat.offsets)
     found = []
     for size in np.unique(sizes):
         starts = flat.offsets[:-1][sizes == size]
         for batch in np.array_split(starts, min(len(starts), 1 + len(starts) * size**2 // 100_000)):
             atoms = batch[:, None] + np.arange(size)
-            near = stretch(flat.numbers[atoms], flat.positions[atoms]) < BONDED
-            owner, first, second = np.nonzero(near & ~np.eye(size, dtype=bool))
+            owner, first, second = np.nonzero(are_near(atoms) & ~np.eye(size, dtype=bool))
             found.append((batch[owner] + first, batch[owner] + second))
     first, second = np.concatenate(found, axis=1)
     return first, second

@@ -8,6 +8,7 @@ import numpy as np
 
 from deltaml.fits.budget import budget
 from deltaml.fits.observations import Observations
+from deltaml.fits.outliers import Outliers
 from deltaml.fits.splits import Members, Splits
 from deltaml.fits.task import Task, fit_shift
 from deltaml.pipeline.pipeline import Pipeline
@@ -26,7 +27,9 @@ class Result(NamedTuple):
     fold: int
     test: Observations
     predicted: np.ndarray
+    shifted: np.ndarray  # the baseline plus the shift of the same labels
     details: dict[str, Any]  # the fit's columns of `fits.csv`
+    outliers: Outliers  # by their places in the data set
 
 
 class _Split(NamedTuple):
@@ -37,6 +40,9 @@ class _Split(NamedTuple):
 
     def of_size(self, size: int) -> _Split:
         return _Split(self.task.take(slice(size)), self.test)
+
+    def shifted(self) -> np.ndarray:
+        return fit_shift(self.task.training, self.task.elementwise).mean(self.test)
 
 
 class CrossValidation:
@@ -71,11 +77,15 @@ class CrossValidation:
         members = self.members(fold)
         for recipe in self.study.recipes:
             whole = self._split(recipe, members)
-            shifted = fit_shift(whole.task.training, recipe.elementwise).mean(whole.test)
-            yield Result(recipe, 0, fold, whole.test, shifted, {})
+            shifted = whole.shifted()
+            yield Result(recipe, 0, fold, whole.test, shifted, shifted, {}, Outliers.from_lists([[], [], []]))
             for size in sorted(self.study.sizes):
-                record = self._fitted(recipe, whole.of_size(size))
-                yield Result(recipe, size, fold, whole.test, record["predicted"], record["details"])
+                split = whole.of_size(size)
+                record = self._fitted(recipe, split)
+                outliers = Outliers.from_lists(record["outliers"])
+                outliers = outliers._replace(indices=split.task.training.sites.places[outliers.indices])
+                details = record["details"]
+                yield Result(recipe, size, fold, split.test, record["predicted"], split.shifted(), details, outliers)
 
     def prepare_large_fit(self, fold: int, recipe: Recipe, size: int, pieces: Iterable[int]) -> None:
         """A share of a fit that is too large for memory: its sketch, and these pieces of its kernel."""
@@ -97,7 +107,8 @@ class CrossValidation:
 
         def build() -> Record:
             fit = self.pipeline.fitter(recipe).fit(split.task, key=key)
-            return {"predicted": fit.posterior.mean(split.test.as_queries()), "details": fit.details}
+            predicted = fit.posterior.mean(split.test.as_queries())
+            return {"predicted": predicted, "details": fit.details, "outliers": fit.outliers.as_lists()}
 
         record = self.pipeline.cache.get("fits", key, build)
         if record["details"]["solver"] == "iterative":

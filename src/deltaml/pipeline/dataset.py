@@ -127,7 +127,7 @@ class Dataset:
         drops: dict[int, Note] = {}
         for fault in self.inputs.faults:
             drops.setdefault(fault.place, fault.note)
-        for place, cause in (*self._failures(), *self._missing_baselines()):
+        for place, cause in (*self._failures(), *self._missing_baselines(), *self._zero_totals()):
             drops.setdefault(place, Note("", self.inputs.ids[place], cause))
         return dict(sorted(drops.items()))
 
@@ -232,11 +232,18 @@ class Dataset:
                     cause = f"no free atom for `{name}`" if level.compute else f"no value for the baseline `{name}`"
                     for place in np.flatnonzero(~baseline.mask & ~self.unlabelled).tolist():
                         yield place, cause
-                if level.native_kind() == "total" and not level.compute:
-                    for place in np.flatnonzero((self.inputs.given[name] == 0) & self._have_electrons).tolist():
-                        yield place, f"the baseline `{name}` is exactly zero, as a failed job leaves it"
                 if recipe.kind in ("formation", "intensive") and level.native_kind() == recipe.kind:
                     check_scale(self.labels(recipe), baseline.values, (recipe.target, name))
+
+    def _zero_totals(self) -> Iterator[tuple[int, str]]:
+        """The place and cause of each total energy of a baseline or a target that was read as zero."""
+        roles = {name: "baseline" for recipe in self.requirements.recipes for name in recipe.baselines}
+        roles |= dict.fromkeys(self.requirements.targets, "target")
+        for name, role in roles.items():
+            level = self.requirements.levels[name]
+            if level.native_kind() == "total" and not level.compute:
+                for place in np.flatnonzero((self.inputs.given[name] == 0) & self._have_electrons).tolist():
+                    yield place, f"the {role} `{name}` is exactly zero, as a failed job leaves it"
 
     @cached_property
     def _have_electrons(self) -> np.ndarray:

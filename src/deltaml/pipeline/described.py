@@ -66,7 +66,7 @@ class Described:
         representation_type = self.model.representation_type()
 
         def build() -> Record:
-            return vars(representation_type.fit(*self._structures_and_features(np.arange(len(self._dataset)))))
+            return vars(representation_type.fit(*self.structures_and_features(np.arange(len(self._dataset)))))
 
         return representation_type(**self._stored("descriptors", "representation", build))
 
@@ -135,9 +135,10 @@ class Described:
         return self._records[key]
 
     def _describe(self, places: np.ndarray) -> Descriptors:
-        return self.representation.describe(*self._structures_and_features(places))
+        return self.representation.describe(*self.structures_and_features(places))
 
-    def _structures_and_features(self, places: np.ndarray) -> tuple[list[Molecule], Electronic]:
+    def structures_and_features(self, places: np.ndarray) -> tuple[list[Molecule], Electronic]:
+        """What the descriptors of the molecules at `places` are made from."""
         sources = self._stand_ins[places].tolist()
         structures = [self._dataset.structures[source] for source in sources]
         electronic = {prefix: [results[source] for source in sources] for prefix, results in self._electronic.items()}

@@ -12,6 +12,7 @@ from deltaml.fits.task import Task
 from deltaml.kernels.blocks import Blocks
 from deltaml.levels import store
 from deltaml.levels.calculation import Calculation
+from deltaml.levels.kinds import exactly_zero
 from deltaml.levels.protocol import Structure, changes
 from deltaml.molecules.molecule import Molecule
 from deltaml.pipeline.dataset import Dataset
@@ -86,18 +87,19 @@ class Pipeline:
         key = digest(inputs.packed.digest, inputs.ids, inputs.groups, dataset.used, splitting, stage_version("splits"))
         return Splits(**self.cache.get("splits", key, lambda: vars(split_molecules(dataset, dataset.used, splitting))))
 
-    def sites(self, baselines: np.ndarray | None = None) -> Sites:
-        """A site for every molecule, with these baselines or with none."""
+    def sites(self, recipe: Recipe | None = None) -> Sites:
+        """A site for every molecule, with a recipe's baselines or with none."""
         count = len(self.dataset)
-        baselines = np.empty((count, 0)) if baselines is None else baselines
-        return Sites(np.arange(count), baselines, self._counts, self.dataset.inputs.packed.states)
+        packed = self.dataset.inputs.packed
+        baselines = self.dataset.baselines(recipe) if recipe else np.empty((count, 0))
+        zero = exactly_zero(recipe.kind, packed) if recipe else np.zeros(count, bool)
+        return Sites(np.arange(count), baselines, self._counts, packed.states, zero)
 
     def labels(self, recipe: Recipe) -> Observations:
         """The recipe's target at every molecule, NaN where it is not known. Each is a group of its own."""
         name = (recipe.target, recipe.baselines)
         if name not in self._labels:
-            sites = self.sites(self.dataset.baselines(recipe))
-            self._labels[name] = Observations.of(sites, values=self.dataset.labels(recipe))
+            self._labels[name] = Observations.of(self.sites(recipe), values=self.dataset.labels(recipe))
         return self._labels[name]
 
     def task(self, recipe: Recipe, labels: Observations | None = None) -> Task:

@@ -58,15 +58,17 @@ def differences(predictor: Predictor, sums: Iterable[Terms | str]) -> Iterator[D
 def _of_batch(predictor: Predictor, batch: list[Terms | str], members: dict[Case, int]) -> Iterator[Difference]:
     sums = [terms for terms in batch if not isinstance(terms, str)]
     deviations = iter(_deviations(predictor, sums, members) if sums else ())
+    usable_limit = predictor.trained.calibration.usable_limit
     for terms in batch:
         if isinstance(terms, str):
             yield Difference(terms)
             continue
+        deviation = next(deviations)
         yield Difference(
             OK,
             value=sum(coefficient * case.value for case, coefficient in terms.items()),
-            deviation=next(deviations),
-            in_domain=all(case.in_domain for case in terms),
+            deviation=deviation,
+            in_domain=all(case.in_domain for case in terms) and deviation <= usable_limit,
             reference=sum(coefficient * case.label for case, coefficient in terms.items()),
             baseline=sum(coefficient * case.first_baseline for case, coefficient in terms.items()),
         )
@@ -78,5 +80,5 @@ def _deviations(predictor: Predictor, sums: list[Terms], members: dict[Case, int
     row_offsets = np.cumsum([0, *map(len, sums)])
     operator = csr_array((coefficients, columns, row_offsets), (len(sums), len(members)), dtype=float)
     encoded = predictor.encode(list(members))
-    prediction = encoded.posterior.predict(Observations.of(encoded.sites, operator=operator))
+    prediction = predictor.trained.predict(encoded, Observations.of(encoded.sites, operator=operator))
     return np.sqrt(prediction.variances).tolist()

@@ -23,10 +23,10 @@ from deltaml.pipeline.joining import Joiner
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.prediction import file
 from deltaml.prediction.atoms import as_molecules
+from deltaml.prediction.calibration import conformal_quantile
 from deltaml.prediction.case import OK
 from deltaml.prediction.predictor import Predictor
-from deltaml.prediction.trained import conformal_quantile
-from deltaml.prediction.training import train
+from deltaml.prediction.training import outliers_in_words, train
 from deltaml.storage.housekeeping import using
 from deltaml.study.recipe import Recipe
 from deltaml.units import ENERGY
@@ -76,7 +76,8 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: Structures, y: ArrayLike) -> Self:
         """Train on the molecules whose y is not NaN.
 
-        One whose calculation fails, or whose charge is in doubt, is left out with a warning.
+        One whose calculation fails, or whose charge is in doubt, is left out with a warning. A warning also names
+        the labels that the others contradict.
         """
         items = as_molecules(X)
         labels = _one_each(y, "y", len(items))
@@ -100,6 +101,8 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
             if pipeline.dataset.drops:
                 warnings.warn(pipeline.dataset.summary(10), stacklevel=2)
             self.trained_ = train(pipeline, recipe, name="estimator")
+        if self.trained_.notes["outliers"]:
+            warnings.warn(outliers_in_words(self.trained_), stacklevel=2)
         return self
 
     def predict(self, X: Structures) -> np.ndarray:
@@ -111,7 +114,7 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         if not 0 < confidence < 1:
             raise Refusal(f"confidence must lie between 0 and 1, such as 0.9, not {confidence}")
-        quantile = conformal_quantile(self.trained_.scores, confidence)
+        quantile = conformal_quantile(self.trained_.calibration.scores, confidence)
         predicted = self._predicted(X)
         return predicted.values[:, None] + np.outer(predicted.deviations, (-quantile, quantile))
 
@@ -127,7 +130,7 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def validated_mae_(self) -> float:
-        return float(np.abs(self.trained_.residuals).mean() / ENERGY[self.trained_.recipe.unit])
+        return float(np.abs(self.trained_.calibration.residuals).mean() / ENERGY[self.trained_.recipe.unit])
 
     def save(self, path: str | Path) -> None:
         """Write the file that `deltaml predict` reads."""

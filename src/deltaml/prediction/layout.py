@@ -13,9 +13,11 @@ import numpy as np
 from deltaml.fits.cholesky import InverseCholesky
 from deltaml.fits.observations import Observations, Sites
 from deltaml.fits.posterior import Posterior
+from deltaml.fits.slopes import Slopes, Switch
 from deltaml.fits.task import Task
 from deltaml.kernels.blocks import ComputedBlocks
 from deltaml.molecules.packing import Packed
+from deltaml.prediction.calibration import Calibration
 from deltaml.prediction.trained import Trained
 from deltaml.storage.hdf import Record
 from deltaml.study.recipe import Recipe
@@ -47,10 +49,38 @@ _FIELDS: dict[str, dict[str, dict[str, str]]] = {
             "features": "feature_names",
         },
         "descriptors": {"offsets": "offsets", "numbers": "numbers", "vectors": "vectors", "sums": "linear_sums"},
-        "prior": _PRIOR | {"weights": "weights", "terms": "term_scales", "intensive": "intensive"},
+        "prior": _PRIOR
+        | {"weights": "weights", "terms": "term_scales", "intensive": "intensive", "exact_zeros": "exact_zeros"},
     },
 }
-_SITES = {"places": "places", "baselines": "baselines", "counts": "counts", "states": "states"}
+_SITES = {
+    "places": "places",
+    "baselines": "baselines",
+    "counts": "counts",
+    "states": "states",
+    "exactly_zero": "exactly_zero",
+}
+_CALIBRATION = {
+    "misses": "residuals",
+    "deviations": "deviations",
+    "rarities": "rarities",
+    "familiar": "familiar_limit",
+    "usable": "usable_limit",
+}
+_SLOPES = {
+    "origins": "origins",
+    "noise": "noise",
+    "weights": "weights",
+    "root": "inverse_cholesky",
+    "left_out": "left_out",
+}
+_SWITCH = {
+    "usual": "usual",
+    "half_on": "half_on",
+    "trust": "trust",
+    "sharpness": "sharpness",
+    "relative_error": "relative_error",
+}
 
 
 def to_record(trained: Trained) -> Record:
@@ -64,8 +94,7 @@ def to_record(trained: Trained) -> Record:
         "elements": trained.elements,
         "weights": posterior.weights,
         "root": posterior.inverse_cholesky.matrix,
-        "misses": trained.residuals,
-        "deviations": trained.deviations,
+        **_prefixed("calibration", _values(trained.calibration, _CALIBRATION)),
         "task.labels": task.training.values,
         "task.groups": task.training.groups,
         "task.noise_classes": task.training.noise_classes,
@@ -80,6 +109,10 @@ def to_record(trained: Trained) -> Record:
     groups = {"basis": trained.representation, "descriptors": trained.descriptors, "prior": posterior.prior}
     for group, stored in groups.items():
         record |= _prefixed(group, _values(stored, _fields(model, group, type(stored))))
+    if trained.slopes:
+        record |= _prefixed("slopes", _values(trained.slopes, _SLOPES))
+        record |= _prefixed("switch", _values(trained.slopes.switch, _SWITCH))
+        record |= _prefixed("copies", _values(trained.copy_descriptors, _FIELDS[model]["descriptors"]))
     return record
 
 
@@ -108,7 +141,7 @@ def from_record(record: Record) -> Trained:
         record["weights"],
         InverseCholesky.stored(record["root"]),
     )
-    return Trained(
+    trained = Trained(
         name=record["study"]["name"],
         recipe=recipe,
         molecules=Packed.from_record(_unprefixed("molecules", record)).molecules(),
@@ -116,10 +149,13 @@ def from_record(record: Record) -> Trained:
         representation=representation,
         descriptors=descriptors,
         posterior=posterior,
-        residuals=record["misses"],
-        deviations=record["deviations"],
+        calibration=_built(Calibration, record, "calibration", _CALIBRATION),
         notes=_unprefixed("notes", record),
     )
+    if _unprefixed("slopes", record):
+        trained.slopes = _built(Slopes, record, "slopes", _SLOPES, switch=_built(Switch, record, "switch", _SWITCH))
+        trained.copy_descriptors = _built(type(descriptors), record, "copies", _FIELDS[recipe.model]["descriptors"])
+    return trained
 
 
 def _study_keys(name: str, recipe: Recipe) -> dict[str, Any]:
@@ -185,8 +221,10 @@ def _values(stored: object, field_of: Mapping[str, str]) -> Record:
     return {key: value.item() if isinstance(value, np.generic) else value for key, value in values.items()}
 
 
-def _built[Stored](kind: type[Stored], record: Record, group: str, field_of: Mapping[str, str]) -> Stored:
-    return kind(**{field: record[f"{group}.{key}"] for key, field in field_of.items()})
+def _built[Stored](
+    kind: type[Stored], record: Record, group: str, field_of: Mapping[str, str], **others: Any
+) -> Stored:
+    return kind(**{field: record[f"{group}.{key}"] for key, field in field_of.items()}, **others)
 
 
 def _prefixed(group: str, values: Mapping[str, Any]) -> Record:

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from deltaml.fits.observations import Observations
-from deltaml.levels.calculation import Calculation
-from deltaml.levels.protocol import changes
+from deltaml.levels.calculation import Calculation, relaxation
+from deltaml.levels.protocol import changes, relaxed
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Packed
 from deltaml.molecules.reading import Unreadable
@@ -78,6 +78,8 @@ class Predictor:
     def prepared(self, items: Sequence[Molecule | Unreadable]) -> list[Case]:
         """Cases with their structures, baselines and features. Nothing is computed for one that can get no number."""
         cases = [self._case(self._states.settled(item)) for item in items]
+        if self._built and self.trained.slopes and (ready := _ready(cases)):
+            self._optimise(ready)
         if ready := _ready(cases):
             self._take_given(ready)
         if ready := _ready(cases):
@@ -99,6 +101,15 @@ class Predictor:
         if isinstance(item, Unreadable):
             return Case(item.id, item.reason)
         return Case(item.id, self.trained.objection(item) or OK, molecule=item, structure=item)
+
+    def _optimise(self, cases: list[Case]) -> None:
+        """A model that takes minima as given would add a force field's strain to their energy. GFN2's is far less."""
+        minima = relaxed(self._runs, relaxation("gfn2", self._recipe.timeout), [case.molecule for case in cases])
+        for case, minimum in zip(cases, minima, strict=True):
+            if isinstance(minimum, str):
+                case.status = minimum
+            else:
+                case.molecule = case.structure = minimum
 
     def _take_given(self, cases: list[Case]) -> None:
         molecules = [case.molecule for case in cases]

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.fits.observations import Observations
 from deltaml.molecules.molecule import Molecule
 from deltaml.prediction.case import OK, Case
 from deltaml.prediction.predictor import Predictor
@@ -46,9 +45,8 @@ def measure_route(trained: Trained) -> dict[str, Any]:
         if not rebuilt:
             raise Refusal("no training molecule could be rebuilt from its SMILES, so that route has no measured error")
         encoded = predictor.encode([cases[place] for place in rebuilt])
-    labels = trained.posterior.training.take(np.array(rebuilt))
-    prediction = encoded.posterior.leave_group_out(Observations.of(encoded.sites, groups=labels.groups))
-    residuals = labels.values - prediction.means
+    prediction = trained.predict_left_out(encoded, np.array(rebuilt))
+    residuals = trained.posterior.training.values[rebuilt] - prediction.means
     scores = np.abs(residuals) / np.sqrt(prediction.variances)
     return error_summary(residuals) | {"tried": len(originals), "scores": scores.tolist()}
 

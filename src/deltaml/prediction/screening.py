@@ -7,8 +7,9 @@ from deltaml.errors import Refusal
 from deltaml.fits.observations import Observations
 from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.pipeline import Pipeline
+from deltaml.prediction.calibration import conformal_quantile
 from deltaml.prediction.case import OK
-from deltaml.prediction.trained import Assessed, Trained, conformal_quantile
+from deltaml.prediction.trained import Assessed, Trained
 from deltaml.prediction.training import train
 from deltaml.study.recipe import Recipe
 from deltaml.tables.files import Tables
@@ -32,7 +33,7 @@ def screening_tables(pipeline: Pipeline, recipe: Recipe, size: int | None) -> Ta
     screened = labels.take(np.array([place for place in candidates if place not in refused], dtype=int))
 
     assessed = _assessed(trained, pipeline, screened)
-    half_widths = conformal_quantile(trained.scores, _CONFIDENCE) * assessed.deviations
+    half_widths = conformal_quantile(trained.calibration.scores, _CONFIDENCE) * assessed.deviations
     unit = ENERGY[recipe.unit]
     predictions = pd.DataFrame(
         {
@@ -59,7 +60,10 @@ def _assessed(trained: Trained, pipeline: Pipeline, screened: Observations) -> A
     for start in range(0, len(screened), _BATCH):
         batch = slice(start, start + _BATCH)
         sites = screened.sites.take(batch)
-        found = trained.assess(trained.encode_described(described.descriptors(sites.places), sites))
+        structures, electronic = described.structures_and_features(sites.places)
+        found = trained.assess(
+            trained.encode(structures, sites.baselines, electronic, described.descriptors(sites.places))
+        )
         for whole, part in zip(assessed, found, strict=True):
             whole[batch] = part
     return assessed

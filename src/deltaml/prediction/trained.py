@@ -1,6 +1,5 @@
 """A model that was trained on all of its labels, with intervals calibrated on left-out residuals."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,18 +9,18 @@ from ase.data import chemical_symbols
 
 from deltaml.descriptors.nearest import NearestNeighbours
 from deltaml.descriptors.types import Descriptors
-from deltaml.errors import Refusal
 from deltaml.fits.observations import Observations, Sites
-from deltaml.fits.posterior import Posterior
-from deltaml.kernels.blocks import ComputedBlocks
-from deltaml.kernels.representation import Representation
+from deltaml.fits.posterior import Posterior, Prediction
+from deltaml.fits.slopes import Slopes, Switched
+from deltaml.kernels.blocks import ComputedBlocks, SharedBlocks
+from deltaml.kernels.representation import Pieces, Representation
 from deltaml.levels.calculation import Electronic
+from deltaml.levels.kinds import exactly_zero
 from deltaml.levels.vetting import Vetter
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Packed
+from deltaml.prediction.calibration import Calibration
 from deltaml.study.recipe import Recipe
-
-_FAMILIAR = 0.99  # the share of left-out training molecules whose deviation counts as inside the domain
 
 
 class Encoded(NamedTuple):
@@ -30,6 +29,7 @@ class Encoded(NamedTuple):
     descriptors: Descriptors
     sites: Sites
     posterior: Posterior
+    pieces: Pieces | None  # whose places follow the sites'
 
 
 class Assessed(NamedTuple):
@@ -38,15 +38,6 @@ class Assessed(NamedTuple):
     values: np.ndarray
     deviations: np.ndarray
     in_domain: np.ndarray
-
-
-def conformal_quantile(scores: np.ndarray, confidence: float) -> float:
-    """The half-width of an interval, in deviations, from held-out |error| / deviation."""
-    rank = math.ceil(confidence * (len(scores) + 1) - 1e-9)
-    if rank > len(scores):
-        needed = math.ceil(confidence / (1 - confidence) - 1e-9)
-        raise Refusal(f"a {confidence:.1%} interval needs {needed} held-out errors, and the model has {len(scores)}")
-    return float(np.sort(scores)[rank - 1])
 
 
 @dataclass
@@ -60,18 +51,14 @@ class Trained:
     representation: Representation
     descriptors: Descriptors  # of the training sites
     posterior: Posterior
-    residuals: np.ndarray  # of labels that were left out with their group, or for a large set of a held-out sample
-    deviations: np.ndarray  # the model's own standard deviations of those
+    calibration: Calibration
+    slopes: Slopes | None = None
+    copy_descriptors: Descriptors | None = None  # of the slopes' copies
     notes: dict[str, Any] = field(default_factory=dict)
 
     @property
     def training_sites(self) -> Sites:
         return self.posterior.training.sites
-
-    @property
-    def scores(self) -> np.ndarray:
-        """Left-out errors in deviations, for `conformal_quantile`."""
-        return np.abs(self.residuals) / self.deviations
 
     @cached_property
     def largest_size(self) -> int:
@@ -95,6 +82,8 @@ class Trained:
         """Why the molecule can get no number, or nothing."""
         if unseen := sorted(set(molecule.numbers.tolist()) - self.seen_elements):
             return f"no training molecule has {', '.join(chemical_symbols[number] for number in unseen)}"
+        if self._is_zero_by_definition(molecule):
+            return ""
         if (molecule.charge, molecule.multiplicity) not in self._seen_states:
             return f"no training molecule has charge {molecule.charge} with multiplicity {molecule.multiplicity}"
         if too_large := self.representation.size_objection(len(molecule.numbers), self.largest_size):
@@ -105,29 +94,83 @@ class Trained:
                 return "the training formulas do not determine its elements' offsets"
         return ""
 
-    def encode(self, structures: list[Molecule], baselines: np.ndarray, electronic: Electronic) -> Encoded:
-        """Structures that raise no `objection`, at the model's geometry, with (n, baselines) of the target's kind."""
-        packed = Packed.of(structures)
-        sites = Sites(np.arange(len(structures)), baselines, packed.flat.counts(self.elements), packed.states)
-        return self.encode_described(self.representation.describe(structures, electronic), sites)
+    def encode(
+        self,
+        structures: list[Molecule],
+        baselines: np.ndarray,
+        electronic: Electronic,
+        descriptors: Descriptors | None = None,
+    ) -> Encoded:
+        """Structures that raise no `objection`, at the model's geometry, with (n, baselines) of the target's kind.
 
-    def encode_described(self, descriptors: Descriptors, sites: Sites) -> Encoded:
-        """`encode`, for sites whose descriptors in the model's representation are at hand, in the same order."""
-        blocks = ComputedBlocks.of(self.representation, self.descriptors, descriptors)
-        places = len(self.descriptors) + np.arange(len(sites))
-        return Encoded(descriptors, replace(sites, places=places), replace(self.posterior, blocks=blocks))
+        Their `descriptors` in the model's representation may be at hand.
+        """
+        descriptors = descriptors or self.representation.describe(structures, electronic)
+        pieces = self.representation.describe_pieces(structures, electronic) if self.slopes else None
+        known = [self.descriptors, *([self.copy_descriptors] if self.copy_descriptors else [])]
+        new = [descriptors, *([pieces.descriptors] if pieces else [])]
+        packed = Packed.of(structures)
+        sites = Sites(
+            places=sum(map(len, known)) + np.arange(len(structures)),
+            baselines=baselines,
+            counts=packed.flat.counts(self.elements),
+            states=packed.states,
+            exactly_zero=exactly_zero(self.recipe.kind, packed),
+        )
+        blocks = SharedBlocks(ComputedBlocks.of(self.representation, *known, *new))
+        return Encoded(descriptors, sites, replace(self.posterior, blocks=blocks), pieces)
 
     def assess(self, encoded: Encoded) -> Assessed:
         """Each molecule's own value."""
-        prediction = encoded.posterior.predict(Observations.of(encoded.sites))
+        prediction = self.predict(encoded, Observations.of(encoded.sites))
         deviations = np.sqrt(prediction.variances)
-        familiar = deviations <= np.quantile(self.deviations, _FAMILIAR)
+        familiar = deviations <= min(self.calibration.familiar_limit, self.calibration.usable_limit)
         no_larger = self._heavy_atoms(encoded.sites) <= self._heavy_atoms(self.training_sites).max()
         return Assessed(prediction.means, deviations, familiar & no_larger)
+
+    def predict(self, encoded: Encoded, queries: Observations) -> Prediction:
+        """Any sums over the encoded sites."""
+        return self._adjusted(encoded.posterior.predict(queries), queries, self._switched(encoded))
+
+    def predict_left_out(self, encoded: Encoded, labels: np.ndarray) -> Prediction:
+        """Other structures of the molecules with these `labels`, each as if its group had not been trained on."""
+        queries = Observations.of(encoded.sites, groups=self.posterior.training.groups[labels])
+        switched = self._switched(encoded)
+        prediction = self._adjusted(encoded.posterior.leave_group_out(queries), queries, switched)
+        if self.slopes:
+            return prediction._replace(means=prediction.means + switched.shares * self.slopes.left_out[labels])
+        return prediction
+
+    def _adjusted(self, prediction: Prediction, queries: Observations, switched: Switched) -> Prediction:
+        squared = queries if queries.operator is None else replace(queries, operator=queries.operator.power(2))
+        variances = prediction.variances + squared.observe(switched.variances)
+        factors = self.calibration.variance_factors(squared.counts)
+        return Prediction(prediction.means + queries.observe(switched.values), factors * variances)
+
+    def _switched(self, encoded: Encoded) -> Switched:
+        """The slopes' correction of each site. Pieces that lie apart are switched one by one, so that they add up."""
+        sites = encoded.sites
+        if not self.slopes:
+            return Switched(*np.zeros((3, len(sites))))
+        switched = self.slopes.switched(encoded.posterior, sites)
+        if pieces := encoded.pieces:
+            places = sites.places[-1] + 1 + np.arange(len(pieces.owners))
+            counts = pieces.descriptors.counts(self.elements)
+            piece_sites = replace(sites.take(pieces.owners), places=places, counts=counts)
+            by_piece = self.slopes.switched(encoded.posterior, piece_sites)
+            switched.values[pieces.owners] = np.bincount(pieces.owners, by_piece.values)[pieces.owners]
+            switched.variances[pieces.owners] = np.bincount(pieces.owners, by_piece.variances)[pieces.owners]
+        return switched
 
     def nearest(self, encoded: Encoded, count: int) -> np.ndarray:
         """For each molecule, the places of the closest training molecules."""
         return self._neighbours.nearest(encoded.descriptors.pooled(self.elements), count)
+
+    def _is_zero_by_definition(self, molecule: Molecule) -> bool:
+        if len(molecule.numbers) > 1:
+            return False
+        zero = exactly_zero(self.recipe.kind, Packed.of([molecule]))
+        return not self.posterior.prior.is_learned(replace(self.training_sites.take(slice(1)), exactly_zero=zero))[0]
 
     def _heavy_atoms(self, sites: Sites) -> np.ndarray:
         return sites.counts[:, self.elements > 1].sum(axis=1)

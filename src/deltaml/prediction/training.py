@@ -7,13 +7,19 @@ import numpy as np
 
 from deltaml.errors import Refusal
 from deltaml.fits.fitter import Fitter
+from deltaml.fits.outliers import OUTLIERS_CLASS
 from deltaml.fits.posterior import Posterior, Residuals
+from deltaml.fits.slopes import Slopes
 from deltaml.kernels.blocks import ComputedBlocks
 from deltaml.levels.calculators.builtin import CORRECTIONS
+from deltaml.levels.kinds import ENERGIES
 from deltaml.pipeline.pipeline import Pipeline
+from deltaml.prediction.calibration import Calibration
+from deltaml.prediction.copies import distorted_copies
 from deltaml.prediction.trained import Trained
 from deltaml.prediction.versions import releases
 from deltaml.study.recipe import Recipe
+from deltaml.units import ENERGY
 
 MOST_EXACT_VARIANCES = 10_000
 """Above so many labels, a model's file would be too large with all of L⁻¹."""
@@ -31,36 +37,61 @@ def train(pipeline: Pipeline, recipe: Recipe, *, size: int | None = None, name: 
     places = task.training.sites.places
     described = pipeline.described(recipe.description)
     descriptors = described.descriptors_alone(places)
-    fitter = pipeline.fitter(recipe, ComputedBlocks.of(described.representation, descriptors))
-    posterior = fitter.fit(replace(task, training=task.training.at_places(np.arange(len(places))))).posterior
+    dataset = pipeline.dataset
+    molecules = [dataset.molecules[place] for place in places]
+    representation = described.representation
+    fitter = pipeline.fitter(recipe, ComputedBlocks.of(representation, descriptors))
+    posterior, outliers, _ = fitter.fit(replace(task, training=task.training.at_places(np.arange(len(places)))))
 
     if posterior.is_exact and len(task) <= MOST_EXACT_VARIANCES:
-        residuals = posterior.residuals().determined()
+        left_out = posterior.residuals()
     else:
         posterior = replace(posterior, inverse_cholesky=None)  # which frees its memory
-        posterior, residuals = _calibrated_on_a_sample(posterior, fitter)
-    if not len(residuals.values):
-        raise Refusal("no molecule's elements' offsets follow from the other molecules, so no error can be measured")
+        posterior, left_out = _calibrated_on_a_sample(posterior, fitter)
+    if fitter.model.robust:
+        left_out.values[outliers.indices] = np.nan
 
-    dataset = pipeline.dataset
+    slopes = copy_descriptors = None
+    if distorted := distorted_copies(pipeline, recipe, representation, molecules, posterior.training.sites):
+        copy_descriptors = distorted.descriptors
+        blocks = ComputedBlocks.of(representation, descriptors, copy_descriptors)
+        slopes, left_out = Slopes.fit(replace(posterior, blocks=blocks), distorted.copies, left_out)
+
+    calibration = Calibration.of(left_out, posterior.training, recipe.kind in ENERGIES)
     trained = Trained(
         name,
         recipe,
-        [dataset.molecules[place] for place in places],
+        molecules,
         dataset.elements,
-        described.representation,
+        representation,
         descriptors,
         posterior,
-        residuals.values,
-        np.sqrt(residuals.variances),
+        calibration,
+        slopes,
+        copy_descriptors,
     )
     trained.notes = {
         "calculators": releases(recipe),
         "conditions": {name: found for name, found in dataset.inputs.conditions.items() if name in recipe.levels},
-        "validated": error_summary(residuals.values) | {"grouping": pipeline.splits.grouping},
+        "validated": error_summary(calibration.residuals) | {"grouping": pipeline.splits.grouping},
+        "outliers": [
+            {"id": molecules[index].id, "residual": residual, "score": score}
+            for index, residual, score in zip(*outliers.as_lists(), strict=True)
+        ],
         "probes": _probes(pipeline, trained, places),
     }
     return trained
+
+
+def outliers_in_words(trained: Trained) -> str:
+    """The labels that the others contradict, worst first."""
+    unit = trained.recipe.unit
+    outliers = sorted(trained.notes["outliers"], key=lambda outlier: -outlier["score"])
+    fate = "They were given no weight" if trained.recipe.load_model().robust else "They were kept"
+    lines = [f"Labels that the others contradict: {len(outliers)}. {fate}. Check them, and their baselines"]
+    for outlier in outliers:
+        lines.append(f"  {outlier['id']}: {outlier['residual'] / ENERGY[unit]:+.4g} {unit} from its prediction")
+    return "\n".join(lines)
 
 
 def error_summary(residuals: np.ndarray) -> dict[str, Any]:
@@ -80,10 +111,13 @@ def _calibrated_on_a_sample(posterior: Posterior, fitter: Fitter) -> tuple[Poste
     task = posterior.task
     first = task.take(slice(min(_PARTIAL_VARIANCES, len(task) // 2)))
     held_out = _last_groups(task.training.groups, len(first))
+    sound = task.training.noise_classes != OUTLIERS_CLASS
     test = task.training.take(held_out)
-    errors = test.values - fitter.fit(task.take(~held_out)).posterior.mean(test)
+    errors = test.values - fitter.fit(task.take(~held_out & sound)).posterior.mean(test)
     partial = Posterior.exact(posterior.prior, posterior.blocks, first)
-    residuals = Residuals(errors, partial.predict(test).variances).determined()
+    residuals = Residuals(*np.full((2, len(task)), np.nan))
+    residuals.values[held_out] = errors
+    residuals.variances[held_out] = partial.predict(test).variances
     return replace(posterior, inverse_cholesky=partial.inverse_cholesky), residuals
 
 

@@ -42,12 +42,20 @@ def _from_version_1(record: Record) -> Record:
     study = record["study"]
     added: Record = {
         "task.noise_classes": np.zeros(len(record["task.labels"]), int),
+        "task.train.exactly_zero": np.zeros(len(record["task.labels"]), bool),
+        "calibration.misses": record["misses"],
+        "calibration.deviations": record["deviations"],
+        "calibration.rarities": np.zeros(len(record["elements"])),
+        "calibration.usable": np.inf,
+        "calibration.familiar": float(np.quantile(record["deviations"], 0.99)),
+        "notes.outliers": [],
         "prior.noise_ratios": np.ones(1),
         "notes.conditions": {},
         "notes.probes": record["notes.probes"] | {"corrections": []},
     }
     if study["models"] == ["local"]:
         added |= {
+            "prior.exact_zeros": False,
             "basis.fchl": _FCHL_1,
             "basis.families": _FAMILIES_1,
             "basis.features": _features_1(study["features"]),

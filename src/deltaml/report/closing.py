@@ -18,9 +18,9 @@ _LABELS_IN_WORDS = {
 
 
 def closing_lines(folder: Path, unit: str) -> str:
-    """The drops, the learning curves (or, without sizes, the shifts), the best routes and the report's path."""
+    """The drops, the outliers, the learning curves or else the shifts, the best routes and the report's path."""
     tables = folder / "tables"
-    lines = _counts_and_drops(tables)
+    lines = _counts_and_drops(tables) + _outliers(tables / "outliers.csv", unit)
     curves = read_table(tables / "learning_curves.csv")
     if curves["size"].any():
         lines += _aligned(f"Learning curves ({unit})", curves)
@@ -48,6 +48,16 @@ def _counts_and_drops(tables: Path) -> list[str]:
         if len(group):
             lines.append(f"{heading}: {len(group)}, all named in {path}")
             lines += [f"  {row['id']}: {row['cause']} {row['place']}".rstrip() for row in rows_of(group[:_NOTES_SHOWN])]
+    return lines
+
+
+def _outliers(path: Path, unit: str) -> list[str]:
+    worst = read_table(path).drop_duplicates(["id", "target"])
+    if worst.empty:
+        return []
+    lines = [f"Labels that the others contradict: {len(worst)}, all named in {path}. Check them, and their baselines"]
+    for row in rows_of(worst[:_NOTES_SHOWN]):
+        lines.append(f"  {row['id']}: {row['target']} is {row['residual']:+.4g} {unit} from its prediction")
     return lines
 
 

@@ -16,7 +16,8 @@ from deltaml.units import ENERGY
 
 _FIT_COLUMNS = [*CURVE, "fold", "sigma", "lambda", "inner_mae", "on_bound", "solver", "tuned_on", "weights"]
 _PREDICTION_COLUMNS = [*CURVE, "fold", "id", "reference", "predicted", "baseline_value"]
-_CURVE_COLUMNS = [*CURVE, "mae", "mae_std", "rmse", "r2", "count"]
+_CURVE_COLUMNS = [*CURVE, "mae", "mae_std", "rmse", "r2", "count", "mae_offsets"]
+_OUTLIER_COLUMNS = ["id", "target", "baseline", "model", "size", "residual", "score", "discounted"]
 _SHIFT_COLUMNS = ["baseline", "target", "shift", "shift_se", "mae_raw", "mae_shifted", "count"]
 
 
@@ -47,6 +48,7 @@ def all_tables(crossval: CrossValidation) -> Tables:
         "splits": _splits(crossval),
         "fits": _fits(by_point, unit),
         "predictions": _predictions(by_point, dataset.inputs.ids, unit),
+        "outliers": _outliers(by_point, dataset.inputs.ids, unit),
         "learning_curves": learning_curves,
         "routes": routes_table(study, learning_curves),
         "shifts": _shifts(crossval, unit),
@@ -113,15 +115,32 @@ def _predictions(by_point: dict[_Point, list[Result]], ids: Sequence[str], unit:
     return _stacked(parts, _PREDICTION_COLUMNS)
 
 
+def _outliers(by_point: dict[_Point, list[Result]], ids: Sequence[str], unit: float) -> pd.DataFrame:
+    """For each route, every label that some fit found contradicted, as the largest such fit saw it. Worst first."""
+    rows = [
+        point._asdict()
+        | {"id": ids[place], "residual": residual / unit, "score": score}
+        | {"discounted": result.recipe.load_model().robust}
+        for point, results in by_point.items()
+        for result in results
+        for place, residual, score in zip(*result.outliers, strict=True)
+    ]
+    found = pd.DataFrame(rows, columns=_OUTLIER_COLUMNS).sort_values(["size", "score"], ascending=False, kind="stable")
+    largest = found.drop_duplicates(["id", "target", "baseline", "model"])
+    return largest.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+
+
 def _errors(folds: list[Result], unit: float) -> dict[str, Any]:
     """Pooled over the folds' test labels that got a prediction."""
     references = []
     predictions = []
+    shifted = []
     for fold in folds:
         has_prediction = np.isfinite(fold.predicted)
         if has_prediction.any():
             references.append(fold.test.values[has_prediction] / unit)
             predictions.append(fold.predicted[has_prediction] / unit)
+            shifted.append(fold.shifted[has_prediction] / unit)
     if not references:
         return {"count": 0}
     fold_maes = [np.abs(found - wanted).mean() for found, wanted in zip(predictions, references, strict=True)]
@@ -135,6 +154,7 @@ def _errors(folds: list[Result], unit: float) -> dict[str, Any]:
         "rmse": np.sqrt(np.mean(errors**2)),
         "r2": np.corrcoef(reference, predicted)[0, 1] ** 2 if both_vary else np.nan,
         "count": len(errors),
+        "mae_offsets": np.abs(np.concatenate(shifted) - reference).mean(),
     }
 
 

@@ -1,0 +1,76 @@
+"""From a model's own deviations to intervals that keep their promise, by its left-out errors."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from deltaml.errors import Refusal
+from deltaml.fits.observations import Observations
+from deltaml.fits.posterior import Residuals
+
+_RARITY = 18.0  # an element that h groups hold adds this over h² to a variance, as a share
+_FAMILIAR = 0.99  # the share of left-out training molecules whose deviation can count as inside the domain
+_LEAST_SURE = 4.0  # the largest deviation inside the domain, in median left-out ones
+_WIDEST_ENERGY = 20.0  # kcal/mol: the largest usable half-width of an energy, at 90%
+_NORMAL_90 = 1.645
+
+
+def conformal_quantile(scores: np.ndarray, confidence: float) -> float:
+    """The half-width of an interval, in deviations, from held-out |error| / deviation."""
+    rank = math.ceil(confidence * (len(scores) + 1) - 1e-9)
+    if rank > len(scores):
+        needed = math.ceil(confidence / (1 - confidence) - 1e-9)
+        raise Refusal(f"a {confidence:.1%} interval needs {needed} held-out errors, and the model has {len(scores)}")
+    return float(np.sort(scores)[rank - 1])
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Errors of labels that were left out with their group, or for a large set of a held-out sample."""
+
+    residuals: np.ndarray
+    deviations: np.ndarray  # the model's own, of those
+    rarities: np.ndarray  # (elements,) the share that each adds to the variance of a molecule that holds it
+    familiar_limit: float  # the largest deviation of a molecule inside the domain
+    usable_limit: float  # the largest deviation of any value inside the domain, be it a sum
+
+    @classmethod
+    def of(cls, left_out: Residuals, training: Observations, is_energy: bool) -> Self:
+        """From a residual for each label, NaN where it has none.
+
+        A kernel is too sure of an element that it has barely seen, and its few holders cannot show that by themselves.
+        """
+        holds = training.counts != 0
+        holders = np.array([len(np.unique(training.groups[holding])) for holding in holds.T])
+        other_holders = holders - 1 if holders.max() > 1 else holders
+        variances = left_out.variances * (1 + holds @ _rarities(other_holders))
+        judged = np.isfinite(left_out.values)
+        has_seen_elements = ~holds[:, other_holders == 0].any(axis=1)
+        if np.any(judged & has_seen_elements):
+            judged &= has_seen_elements
+        if not judged.any():
+            raise Refusal(
+                "no molecule's elements' offsets follow from the other molecules, so no error can be measured"
+            )
+        residuals = left_out.values[judged]
+        deviations = np.sqrt(variances[judged])
+
+        widest = _WIDEST_ENERGY if is_energy else _NORMAL_90 * training.values.std()
+        half_width = max(np.quantile(np.abs(residuals) / deviations, 0.9), 1e-12)  # in deviations
+        familiar = min(np.quantile(deviations, _FAMILIAR), _LEAST_SURE * np.median(deviations))
+        return cls(residuals, deviations, _rarities(holders), float(familiar), float(widest / half_width))
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Left-out errors in deviations, for `conformal_quantile`."""
+        return np.abs(self.residuals) / self.deviations
+
+    def variance_factors(self, counts: np.ndarray) -> np.ndarray:
+        """For molecules of these formulas, or sums that involve such atoms."""
+        return 1 + (counts != 0) @ self.rarities
+
+
+def _rarities(holders: np.ndarray) -> np.ndarray:
+    return _RARITY / np.maximum(holders, 1) ** 2
