@@ -62,7 +62,7 @@ def studies(data: Path) -> dict[str, Study]:
     qm7_table = data / "qm7-pbe0-dftb3/hof_qm7.txt"
     pbe0 = {"table": qm7_table, "column": 2}
     dftb3 = {"table": qm7_table, "column": 3}
-    hof = {"path": data / "pruned-hof/1694prunedHOF_geom_01.xyz.xz", "ids": "frame", "sample": None}
+    hof = {"path": data / "pruned-hof/1694prunedHOF_geom_01.xyz.xz", "ids": "frame", "sample": None, "charge": 0}
     hof_table = data / "pruned-hof/SI_review_23_12_2020.txt"
     heats = {"table": hof_table, "id_column": "Sl", "column": "Expt", "kind": "formation"}
     features = ["pm7", "gfn2"]

@@ -29,13 +29,14 @@ from deltaml.molecules.packing import flatten
 from deltaml.molecules.sampling import sample
 from deltaml.molecules.states import read_molecules
 from deltaml.pipeline.pipeline import Pipeline
+from deltaml.prediction.calibration import conformal_quantile
 from deltaml.prediction.case import OK, Case
 from deltaml.prediction.differences import Difference, differences
 from deltaml.prediction.predictor import Predictor
 from deltaml.prediction.ranking import group_names, ranked
 from deltaml.prediction.route import measure_route
 from deltaml.prediction.smiles import Smiles, build, perceive
-from deltaml.prediction.trained import Trained, conformal_quantile
+from deltaml.prediction.trained import Trained
 from deltaml.prediction.training import train
 from deltaml.study.schema import Study
 
@@ -99,8 +100,8 @@ def intervals_of(predictions: Sequence[Case | Difference], scores: np.ndarray) -
 
 def report_differences(name: str, predictor: Predictor, sums: list) -> None:
     found = list(differences(predictor, sums))
-    report(name, intervals_of(found, predictor.trained.scores))
-    quantile = conformal_quantile(predictor.trained.scores, _CONFIDENCE)
+    report(name, intervals_of(found, predictor.trained.calibration.scores))
+    quantile = conformal_quantile(predictor.trained.calibration.scores, _CONFIDENCE)
     uncorrelated = [np.linalg.norm([count * case.deviation for case, count in terms.items()]) for terms in sums]
     print(f"  uncorrected baseline's MAE {np.mean([abs(each.baseline - each.reference) for each in found]):.3f}")
     print(f"  mean half-width without covariances {quantile * np.mean(uncorrelated):.3f}")
@@ -114,11 +115,11 @@ def coverage(cache: Path, _: Path) -> None:
         (recipe,) = study.recipes
         pipeline = Pipeline.of(study)
         test = pipeline.task(recipe).training.take(pipeline.splits.ranking[1000:])
-        descriptors = pipeline.described(recipe.description).descriptors(test.sites.places)
+        structures, electronic = pipeline.described(recipe.description).structures_and_features(test.sites.places)
         for size, by_seed in by_size.items():
             trained = trained_on(study, size, pipeline)
-            assessed = trained.assess(trained.encode_described(descriptors, test.sites))
-            half_widths = conformal_quantile(trained.scores, _CONFIDENCE) * assessed.deviations
+            assessed = trained.assess(trained.encode(structures, test.sites.baselines, electronic))
+            half_widths = conformal_quantile(trained.calibration.scores, _CONFIDENCE) * assessed.deviations
             by_seed.append(Intervals(assessed.values - test.values, half_widths, assessed.in_domain))
     for size, by_seed in by_size.items():
         pooled = Intervals(*map(np.concatenate, zip(*by_seed, strict=True)))
@@ -132,7 +133,7 @@ def smiles(cache: Path, _: Path) -> None:
     trained = trained_on(study, 1000)
     route = measure_route(trained)
     summary = {key: route[key] for key in ("mae", "count", "tried")}
-    print(f"validated MAE {np.abs(trained.residuals).mean():.3f}", summary)
+    print(f"validated MAE {np.abs(trained.calibration.residuals).mean():.3f}", summary)
     molecules = unseen(trained, fresh_qm9(200, 106))
     rebuilt = []
     for molecule in molecules:
@@ -140,10 +141,10 @@ def smiles(cache: Path, _: Path) -> None:
         if isinstance(built, Molecule):
             rebuilt.append(replace(built, info=molecule.info))
     with Predictor(trained) as predictor:
-        report("structures", intervals_of(predicted(predictor, molecules), trained.scores))
+        report("structures", intervals_of(predicted(predictor, molecules), trained.calibration.scores))
         cases = predicted(predictor, rebuilt)
     report("SMILES", intervals_of(cases, np.array(route["scores"])))
-    print(f"  with the structures' intervals: {intervals_of(cases, trained.scores).covered.mean():.1%}")
+    print(f"  with the structures' intervals: {intervals_of(cases, trained.calibration.scores).covered.mean():.1%}")
 
 
 def larger(cache: Path, source: Path) -> None:
@@ -157,8 +158,8 @@ def larger(cache: Path, source: Path) -> None:
     labelled = [replace(molecule, info={"u0": str(row["u0"])}) for molecule, row in zip(molecules, rows, strict=True)]
     with Predictor(trained) as predictor:
         cases = predicted(predictor, labelled)
-    report("larger molecules", intervals_of(cases, trained.scores))
-    familiar = np.array([case.deviation for case in cases]) <= np.quantile(trained.deviations, 0.99)
+    report("larger molecules", intervals_of(cases, trained.calibration.scores))
+    familiar = np.array([case.deviation for case in cases]) <= trained.calibration.familiar_limit
     print(f"  flagged by their deviation alone: {1 - familiar.mean():.1%}")
 
 
@@ -184,7 +185,7 @@ def conformers(cache: Path, source: Path) -> None:
         cases = held_out(study, predictor)
         order = list(ranked(cases, group_names(cases, "graph")))
         print(f"{len(pool)} train; {len(cases)} held out")
-        report("total energies", intervals_of(cases, trained.scores))
+        report("total energies", intervals_of(cases, trained.calibration.scores))
         report_differences("conformers", predictor, [each.terms for each in order if each.rank > 1])
 
 
