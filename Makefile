@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 PAPER := isomers screening table1-b3lyp table1 table1-pbe table2
 
-.PHONY: study paper test lint bench schema lock
+.PHONY: study paper test stress lint bench schema lock
 
 study: .venv/ready
 	$(BIN)/deltaml run
@@ -15,9 +15,9 @@ paper: .venv/ready-pyscf
 	done
 
 # The tests start hundreds of processes, which would each compile the source where Python may write no bytecode.
-test: .venv/ready-dev
+test stress: .venv/ready-dev
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup -m "$(if $(filter test,$@),not )stress"
 
 bench: .venv/ready-bench
 	$(BIN)/python benchmarks/speed.py

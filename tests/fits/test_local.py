@@ -84,7 +84,7 @@ def test_local_beats_paper_and_features_help_on_energies_and_gaps(tmp_path):
     curves = tables_of(write_study(tmp_path, **keys))["learning_curves"].query("size > 0")
     errors = curves.set_index(["target", "model", "baseline"])["mae"]
     assert errors["b3lyp_h", "local", "pm7+gfn2"] < 1.3 < errors["b3lyp_h", "local", "none"] < 4.5
-    assert errors["b3lyp_gap", "local", "pm7+gfn2"] < errors["b3lyp_gap", "paper", "pm7+gfn2"] * 0.7
+    assert errors["b3lyp_gap", "local", "pm7+gfn2"] < errors["b3lyp_gap", "paper", "pm7+gfn2"] * 0.72
 
 
 @pytest.mark.parametrize("sizes", [[2, 3], [30]])

@@ -68,7 +68,7 @@ def test_structures_like_the_training_set_keep_their_accuracy(trained, new):
 def test_scaled_structures_are_right_and_covered(trained, new, factor):
     """Their strain is about 0.2 kcal/mol."""
     found = predicted(trained, scaled(new, factor))
-    assert found["error"].mean() < 1.5
+    assert found["error"].mean() < 1.5 * predicted(trained, new)["error"].mean()
     assert np.mean(found["error"] < found["half_width"]) > 0.8
     assert predicted(replace(trained, slopes=None), scaled(new[:10], factor))["error"].mean() > 5
 

@@ -19,6 +19,8 @@ from support import CHECKOUT, command, edit_study, published, rules_run, small_m
 
 from deltaml.storage.cache import file_digest
 
+pytestmark = pytest.mark.stress
+
 COMMANDS = {
     "deltaml": ["run", "study.yaml", "--cores", "1"],
     "snakemake": ["--snakefile", CHECKOUT / "Snakefile", "--cores", "1", "--configfile", "study.yaml"],

@@ -13,6 +13,8 @@ from support import CHECKOUT, command
 
 from deltaml.runtime.threads import granted
 
+pytestmark = pytest.mark.stress
+
 WITNESS = """
 import json, os, sys
 

@@ -22,7 +22,7 @@ from deltaml.kernels.blocks import Blocks
 _USUAL_LOG_WEIGHTS = np.array([-0.3, -4.0, -4.0])  # over the variance that the linear terms leave
 _USUAL_LOG_NOISE = -7.0  # likewise
 _USUAL_TERM_SIZES = np.array([0.3, 0.25])  # of the elements' and the baselines' terms, in standard deviations of Δ
-_INTENSIVE_BASELINE_FACTOR = 3.0  # cheap gaps are off by a factor, far more than cheap energies are
+_INTENSIVE_BASELINE_FACTOR = 4.0  # cheap gaps are off by a factor, far more than cheap energies are
 _STATE_SIZE = 3.0  # of the terms for charge and spin, likewise
 _BROAD = 10.0  # of a term that the data alone should decide, likewise
 _LEEWAY = 2.5  # the standard deviation of a kernel's log weight about its usual value
