@@ -15,7 +15,7 @@ def routes(study, curves):
     return routes_table(study, pd.DataFrame(curves, columns=["target", "baseline", "model", "size", "mae", "count"]))
 
 
-@given(st.integers(101, 100_000), st.floats(0.1, 1))
+@given(st.integers(101, 7999), st.floats(0.1, 1))
 def test_a_power_law_gives_its_own_crossing(crossing, slope):
     labels, basis = labels_needed(SIZES, [(size / crossing) ** -slope for size in SIZES], 1)
     assert labels == crossing
@@ -25,6 +25,7 @@ def test_a_power_law_gives_its_own_crossing(crossing, slope):
 def test_curves_that_start_below_or_never_arrive():
     assert labels_needed(SIZES, [0.9, 0.8, 0.7, 0], 1) == (100, "at most")
     assert labels_needed(SIZES, [3, 2, 2, 2.1], 1) == (None, "not reached")
+    assert labels_needed(SIZES, [(size / 8100) ** -0.5 for size in SIZES], 1) == (None, "not reached")
     assert labels_needed([100], [3], 1) == (None, "not reached")
     assert labels_needed(SIZES, [0.9, 2, 1, 0.5], 1) == (400, "read")
 

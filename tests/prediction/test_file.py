@@ -12,6 +12,7 @@ from deltaml.storage import hdf
 
 COMMON = """format version written_by units seen_elements transposed study elements weights root
 calibration.misses calibration.deviations calibration.rarities calibration.familiar calibration.usable
+calibration.isomers
 molecules.offsets molecules.numbers molecules.positions molecules.states molecules.ids molecules.digest
 task.train.places task.train.baselines task.train.counts task.train.states task.labels task.groups task.inner
 task.elementwise task.intensive prior.shift prior.offsets prior.known prior.noise notes.calculators notes.validated

@@ -1,7 +1,7 @@
 import pytest
 
 from deltaml.errors import Refusal
-from deltaml.prediction.reactions import parse
+from deltaml.molecules.reactions import parse
 
 NAMES = dict.fromkeys(["a", "b", "c", "1", "2", "12", "2-butene", "nh4+", "oh-", "acetic acid", "C=C"], True)
 

@@ -18,6 +18,7 @@ def check(study_file: Path, *, print_csv: bool) -> None:
     say(estimate(planned(study, dataset, inputs_key="")))
     if print_csv:
         from deltaml.tables.files import table_text
-        from deltaml.tables.results import molecules_table
+        from deltaml.tables.results import input_tables
 
-        sys.stdout.buffer.write(table_text(molecules_table(dataset, study.unit)).encode())
+        *_, rows = input_tables(dataset, study.unit).values()
+        sys.stdout.buffer.write(table_text(rows).encode())

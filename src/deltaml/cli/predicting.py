@@ -10,21 +10,24 @@ import numpy as np
 from deltaml.cli.output import csv_writer, destination, say
 from deltaml.cli.tally import Tally, errors_in_words
 from deltaml.errors import Refusal
+from deltaml.molecules.reactions import read_reactions
 from deltaml.molecules.sources import files
 from deltaml.prediction.calibration import conformal_quantile
 from deltaml.prediction.case import Case
 from deltaml.prediction.differences import Difference, collapsed, differences
 from deltaml.prediction.file import load
+from deltaml.prediction.interactions import as_interactions
 from deltaml.prediction.predictor import Predictor
 from deltaml.prediction.queries import Queries
 from deltaml.prediction.ranking import BUILT_IN, check_stored, group_names, ranked
-from deltaml.prediction.reactions import read_reactions, terms_of
+from deltaml.prediction.reactions import reaction_energies
 from deltaml.prediction.route import check_route, measure_route
 from deltaml.prediction.table import Table
 from deltaml.runtime.progress import progress
 from deltaml.units import ENERGY
 
 _AFTER_THE_VALUE = ("lower", "upper", "in_domain", "status")
+_COMMANDS_OF = {"reaction": ("reactions", "rank"), "interaction": ("predict",), "relative": ("rank",)}
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,11 @@ class Request:
 def predict(request: Request) -> None:
     """Write a row for each molecule, as its batch is done."""
     command = _Command(request)
+    command.check_kind("predict")
     with command.running("molecules") as (predictor, tally), csv_writer(command.path) as write:
         write([("id", "predicted", *_AFTER_THE_VALUE, "nearest")])
-        for cases in command.batches(predictor):
+        batches = command.batches(predictor)
+        for cases in as_interactions(predictor, batches) if command.recipe.kind == "interaction" else batches:
             write((case.id, *tally.cells(case.id, case), "; ".join(case.nearest)) for case in cases)
             for case in cases:
                 tally.compare(case, case.label, case.first_baseline, case.shifted)
@@ -52,6 +57,7 @@ def predict(request: Request) -> None:
 def reactions(request: Request, table: Path) -> None:
     """Write a row for each reaction. Only their members are computed."""
     command = _Command(request, table)
+    command.check_kind("reactions")
     recipe = command.recipe
     if recipe.intensive:
         raise Refusal(f"`{recipe.target}` is intensive, so it does not add up to a reaction energy")
@@ -59,7 +65,7 @@ def reactions(request: Request, table: Path) -> None:
     members = {name for reaction in listed for name in reaction.coefficients}
     with command.running("reactions") as (predictor, tally):
         cases = {case.id: case for batch in command.batches(predictor, members) for case in batch}
-        energies = list(differences(predictor, (terms_of(reaction, cases, recipe.geometry) for reaction in listed)))
+        energies = reaction_energies(predictor, listed, cases, table)
         for energy in energies:
             tally.compare(energy, energy.reference, energy.baseline)
         leading_cells = [(reaction.id, reaction.text) for reaction in listed]
@@ -69,6 +75,7 @@ def reactions(request: Request, table: Path) -> None:
 def rank(request: Request, grouping: str) -> None:
     """Write a row for each molecule, group by group and lowest first."""
     command = _Command(request)
+    command.check_kind("rank")
     built_in = grouping.lower() in BUILT_IN
     column = command.table.cells([grouping]) if command.table and not built_in else None
     if not built_in and not column:
@@ -99,6 +106,16 @@ class _Command:
         self.table = Table(request.table, lambda: self.queries.names) if request.table else None
         if self.queries.smiles:
             check_route(self.recipe)
+
+    def check_kind(self, name: str) -> None:
+        """Refuse a command that asks a model of differences for what it has not seen."""
+        recipe = self.recipe
+        if recipe.has_absolute_labels or name in _COMMANDS_OF[recipe.kind]:
+            return
+        raise Refusal(
+            f"this model saw only {recipe.kind} energies, so it knows no molecule's own value. "
+            f"Use `deltaml {_COMMANDS_OF[recipe.kind][0]}`"
+        )
 
     @contextmanager
     def running(self, noun: str) -> Iterator[tuple[Predictor, Tally]]:

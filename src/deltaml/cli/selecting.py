@@ -11,6 +11,7 @@ from deltaml.errors import Refusal
 from deltaml.fits.selection import MOST_PICKS
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.sampling import lots
+from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.pipeline.reading import Reader
 from deltaml.pipeline.selecting import selected
@@ -29,9 +30,12 @@ def select(study_file: Path, count: int, strategy: str, output: Path | None) -> 
     requirements = study.selecting_requirements()
     path = destination(output, [study_file, *Reader(study, requirements).files()]) if output else None
     with using(study.cache, study_file, "select") as cache:
-        picks = _picks(study, Pipeline.of(study, requirements, cache=cache), count, strategy)
+        pipeline = Pipeline.of(study, requirements, cache=cache)
+        picked_rows = _picks(study, pipeline, count, strategy)
+    dataset = pipeline.dataset
+    picks = [dataset.row_molecules[row] for row in picked_rows]
     if output and output.suffix.lower() == ".xyz":
-        text = "".join(map(as_xyz, picks))
+        text = "".join(_frames(dataset, picked_rows))
     else:
         rows = [(pick.id, pick.formula, rank) for rank, pick in enumerate(picks)]
         text = as_csv([("id", "formula", "rank"), *rows])
@@ -42,6 +46,13 @@ def select(study_file: Path, count: int, strategy: str, output: Path | None) -> 
         sys.stdout.buffer.write(text.encode())
 
 
+def _frames(dataset: Dataset, rows: list[int]) -> list[str]:
+    """The structures to compute for these rows, each once: a reaction's species, or a complex and its fragments."""
+    sums = dataset.inputs.sums
+    places = dict.fromkeys(place for row in rows for place in sums.members(row)) if sums else rows
+    return [as_xyz(dataset.molecules[place]) for place in places]
+
+
 def as_xyz(molecule: Molecule) -> str:
     """A frame of extended XYZ, with the molecule's id and state."""
     name = " ".join(molecule.id.splitlines()).replace("\\", "\\\\").replace('"', '\\"')
@@ -50,16 +61,16 @@ def as_xyz(molecule: Molecule) -> str:
     return head + "".join(f"{chemical_symbols[number]} {x} {y} {z}\n" for number, (x, y, z) in atoms)
 
 
-def _picks(study: Study, pipeline: Pipeline, count: int, strategy: str) -> list[Molecule]:
+def _picks(study: Study, pipeline: Pipeline, count: int, strategy: str) -> list[int]:
     dataset = pipeline.dataset
-    shuffled = np.argsort(lots(dataset.inputs.ids, study.validation.seed, "rank"))
+    shuffled = np.argsort(lots(dataset.row_ids, study.validation.seed, "rank"))
     shuffled = shuffled[np.isin(shuffled, dataset.kept)]
     has_label = ~dataset.unlabelled[shuffled] if dataset.requirements.targets else np.zeros(len(shuffled), bool)
     labelled = shuffled[has_label]
     candidates = shuffled[~has_label]
-    say(f"{len(labelled)} molecules are labelled, {len(candidates)} are not, and {len(dataset.drops)} are dropped")
+    noun = dataset.row_noun
+    say(f"{len(labelled)} {noun} are labelled, {len(candidates)} are not, and {len(dataset.drops)} are dropped")
     if count > len(candidates):
-        raise Refusal(f"-n: {count} molecules are asked for, but only {len(candidates)} lack a label")
+        raise Refusal(f"-n: {count} {noun} are asked for, but only {len(candidates)} lack a label")
     say("Choosing, which can take a minute in a large set")
-    places = selected(pipeline, study.selecting, candidates, labelled, count, strategy)
-    return [dataset.molecules[place] for place in places]
+    return selected(pipeline, study.selecting, candidates, labelled, count, strategy).tolist()

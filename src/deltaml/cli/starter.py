@@ -7,21 +7,24 @@ import sys
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from deltaml.errors import Refusal
 from deltaml.fits.splits import Splitting, split
+from deltaml.levels.kinds import Kind
 from deltaml.levels.plausibility import Scales
 from deltaml.molecules.declarations import meaning
 from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.reactions import read_reactions
 from deltaml.molecules.reading import Ids, Unit
 from deltaml.molecules.states import read_molecules
 from deltaml.molecules.xyz import CLASH
 from deltaml.sheets.join import join_column
 from deltaml.sheets.layout import find_layout
 from deltaml.sheets.records import read_records
+from deltaml.sheets.sheet import has_column
 from deltaml.sheets.text import number
 from deltaml.shipped import SCHEMA
 from deltaml.units import ENERGY
@@ -56,14 +59,22 @@ def write_study(
     if os.path.lexists(output):
         raise Refusal(f"{output} exists already. Remove it, or name another file with -o")
     molecules = read_molecules(path, unit=unit, ids=ids)
-    columns = _joined(table, id_column, column, molecules) if table else _stored(column, molecules)
-    target = _only_target(columns, molecules, table or path)
+    ids_of_molecules = [molecule.id for molecule in molecules]
+    reactions = (
+        read_reactions(table, dict.fromkeys(ids_of_molecules, True))
+        if table and _lists_reactions(table, molecules)
+        else []
+    )
+    row_ids = list(dict.fromkeys(reaction.id for reaction in reactions)) or ids_of_molecules
+    columns = _joined(table, id_column, column, row_ids) if table else _stored(column, molecules)
+    target = _only_target(columns, [] if reactions else molecules, table or path)
     guessed = [molecule for molecule in molecules if molecule.guessed_state]
     reading = _mapping(path=_relative(path, output), unit=unit, ids=None if ids == "auto" else ids)
     source = {"table": _relative(table, output), "id_column": id_column} if table else {}
     lines = [
         f"# yaml-language-server: $schema={SCHEMA.absolute().as_uri()}",
         f"molecules: {reading}  # {len(molecules):,} found",
+        *([f"reactions: {_mapping(table=source['table'])}  # {len(row_ids):,} found"] if reactions else []),
         *_state_comment(guessed),
         "geometry: as_given  # or pm7, gfn2: relax there first",
         "unit: kcal/mol  # of the outputs",
@@ -82,11 +93,22 @@ def write_study(
         print(f"{_state_advice(guessed)}. The first is `{guessed[0].id}` ({guessed[0].origin})", file=sys.stderr)
 
 
+def _lists_reactions(table: Path, molecules: list[Molecule]) -> bool:
+    """Whether it has a column `reaction` with at least one that is made of these molecules."""
+    if not has_column(table, "reaction"):
+        return False
+    names = {molecule.id: True for molecule in molecules}
+    return any(reaction.coefficients for reaction in read_reactions(table, names))
+
+
 def _only_target(columns: dict[str | int, np.ndarray], molecules: list[Molecule], file: Path) -> _Candidate | None:
-    """The one column that can be the target, if there is any. Those whose unit can be told rule out the others."""
+    """The one column that can be the target, if there is any. Those whose unit can be told rule out the others.
+
+    Without `molecules`, the values are those of reactions, whose size tells no unit.
+    """
     candidates = []
     for column, values in columns.items():
-        unit, kind = _unit_and_kind(values, molecules)
+        unit, kind = _unit_and_kind(values, molecules) if molecules else (_OPEN, "reaction")
         candidates.append(_Candidate(column, values, unit, kind))
     candidates = [candidate for candidate in candidates if candidate.unit != _OPEN] or candidates
     if len(candidates) > 1:
@@ -110,7 +132,7 @@ def _state_advice(guessed: list[Molecule]) -> str:
 
 
 _UNLABELLED = (
-    "  # Once you have labels, fill in these lines. `kind` is atomization, total, formation, extensive or intensive.",
+    "  # Once you have labels, fill in these lines. docs/study.md lists the choices of `kind`.",
     "  # target: {table: energies.csv, column: energy, unit: hartree, kind: total}",
     "# targets: [target]",
     "# sizes: [25, 50]  # of the training sets",
@@ -119,14 +141,21 @@ _UNLABELLED = (
 
 def _labelled(target: _Candidate, source: Mapping[str, str | int | None], molecules: list[Molecule]) -> list[str]:
     """The lines on the target."""
-    labelled = [molecule for molecule, value in zip(molecules, target.values, strict=True) if np.isfinite(value)]
-    labelled = [molecule for molecule in labelled if not molecule.guessed_state] or labelled
+    if target.kind == "reaction":
+        count = int(np.isfinite(target.values).sum())
+        largest_size = int(0.75 * count)  # reactions that share species make the folds uneven
+    else:
+        labelled = [molecule for molecule, value in zip(molecules, target.values, strict=True) if np.isfinite(value)]
+        labelled = [molecule for molecule in labelled if not molecule.guessed_state] or labelled
+        count = len(labelled)
+        largest_size = split(labelled, Splitting()).largest_size
     return [
         f"  # {'FILL IN unit and kind' if target.unit == _OPEN else 'CHECK unit and kind, judged from the values'}.",
-        f"  # Units: {', '.join(ENERGY)}. Kinds: atomization, total, formation, extensive, intensive.",
+        f"  # Units: {', '.join(ENERGY)}.",
+        f"  # Kinds: {', '.join(get_args(Kind))}.",
         f"  target: {_mapping(**source, column=target.column, unit=target.unit, kind=target.kind)}",
         "targets: [target]",
-        f"sizes: {_sizes(labelled)}  # of the training sets, from {len(labelled):,} labels",
+        f"sizes: {_sizes(largest_size)}  # of the training sets, from {count:,} labels",
     ]
 
 
@@ -136,7 +165,9 @@ def _advice(target: _Candidate | None, output: Path) -> str:
             f"They hold no labels. Add a table of them to the study, or choose some to label: deltaml select {output}"
         )
     opening = f"The target is column `{target.column}`."
-    if target.unit == _OPEN:
+    if target.kind == "reaction":
+        doubt = f"It holds reaction energies, whose unit cannot be told from their size: replace {_OPEN}."
+    elif target.unit == _OPEN:
         doubt = f"Its unit and kind cannot be told from its values: replace each {_OPEN}."
     else:
         doubt = f"By their size and trend, its values seem to be {target.kind} energies in {target.unit}: check that."
@@ -168,10 +199,9 @@ def _stored(asked: str | int | None, molecules: list[Molecule]) -> dict[str | in
 
 
 def _joined(
-    table: Path, id_column: str | int | None, asked: str | int | None, molecules: list[Molecule]
+    table: Path, id_column: str | int | None, asked: str | int | None, ids: list[str]
 ) -> dict[str | int, np.ndarray]:
     """The table's columns of numbers, by header or else by position. One that cannot be read is passed over."""
-    ids = [molecule.id for molecule in molecules]
     if asked is not None:
         return {asked: join_column(table, asked, ids, id_column=id_column).values}
     name, separator, records = read_records(table, [], None)
@@ -205,9 +235,9 @@ def _unit_and_kind(values: np.ndarray, molecules: list[Molecule]) -> tuple[str, 
     return scales.evident_reading(values[judged]) or (_OPEN, _OPEN)
 
 
-def _sizes(labelled: list[Molecule]) -> list[int]:
+def _sizes(largest_size: int) -> list[int]:
     """Round sizes that every fold can supply, even if a tenth of the calculations fail."""
-    most = 0.9 * split(labelled, Splitting()).largest_size
+    most = 0.9 * largest_size
     step = 50 if most > 200 else 5
     largest = min(int(most // step * step), _LARGEST_SIZE)
     return [largest // share for share in (8, 4, 2, 1) if largest // share >= 5]

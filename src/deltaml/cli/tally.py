@@ -94,8 +94,8 @@ class Tally:
         return line
 
 
-def errors_in_words(errors: dict, unit: str) -> str:
+def errors_in_words(errors: dict, unit: str, noun: str = "molecules") -> str:
     """An `error_summary`, in a unit."""
     mae = errors["mae"] / ENERGY[unit]
     rmse = errors["rmse"] / ENERGY[unit]
-    return f"MAE {mae:.4g}, RMSE {rmse:.4g} {unit} on {errors['count']} molecules"
+    return f"MAE {mae:.4g}, RMSE {rmse:.4g} {unit} on {errors['count']} {noun}"

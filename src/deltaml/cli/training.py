@@ -12,9 +12,10 @@ from deltaml.pipeline.reading import Reader
 from deltaml.prediction import file, training
 from deltaml.prediction.route import check_route, measure_route
 from deltaml.storage.housekeeping import using
+from deltaml.study.differences import unlearnable
 from deltaml.study.fields import nearest
 from deltaml.study.loading import load_study
-from deltaml.study.recipe import Recipe
+from deltaml.study.recipe import PAIRING, Recipe
 from deltaml.study.schema import Study, baseline_names
 
 
@@ -45,7 +46,7 @@ def train(
     if trained.notes["outliers"]:
         say(training.outliers_in_words(trained))
     validated = trained.notes["validated"]
-    errors = errors_in_words(validated, recipe.unit)
+    errors = errors_in_words(validated, recipe.unit, "labels" if recipe.differences else "molecules")
     say(f"Validated error, leaving out one {validated['grouping']} group at a time: {errors}")
     if smiles:
         trained.notes["smiles"] = measure_route(trained)
@@ -66,11 +67,10 @@ def chosen_recipe(study: Study, target: str | None, baseline: str | None, model:
             raise Refusal(f"`{name}` is not under the study's `levels`. {nearest(name, study.declared)}")
     if model not in study.models and model not in model_names():
         raise Refusal(f"--model: `{model}` is not known. {nearest(model, model_names())}")
+    if problem := next(unlearnable(study.model_copy(update={"targets": (target,)})), None):
+        raise Refusal(problem)
     choices = [names] if baseline else [(), *study.baselines]
     comparable = [recipe for recipe in (study.recipe(target, each, model) for each in choices) if recipe.comparable]
     if not comparable:
-        raise Refusal(
-            f"--baseline: `{baseline}` cannot be compared with `{target}`: a level is not its own baseline, and an "
-            "intensive level goes only with intensive ones"
-        )
+        raise Refusal(f"--baseline: `{baseline}` cannot be compared with `{target}`: {PAIRING}")
     return comparable[-1]

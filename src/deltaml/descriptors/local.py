@@ -18,6 +18,7 @@ from deltaml.descriptors.fchl import Settings
 from deltaml.descriptors.features import AtomFeatures, FeatureSet, atom_features
 from deltaml.descriptors.types import AtomicDescriptors
 from deltaml.levels.calculation import Electronic
+from deltaml.levels.kinds import Kind
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.runtime.threads import spread
@@ -30,6 +31,15 @@ _LINEAR_AXES = 24
 _BATCH_PAIRS = 45_000  # of atoms
 _BASIS_MOLECULES = 1500
 _SOFTENING = 1e-2  # keeps the length of a residual smooth at zero
+
+_ELECTROSTATICS = (".potential", ".attraction", ".E_aes")
+_CONTACTS = (".contacts", ".far", ".E_disp2", ".E_disp3")  # in a transition state, these hold half-made bonds
+_EMPHASISED: dict[Kind | None, tuple[str, ...]] = {
+    "reaction": _ELECTROSTATICS,
+    "interaction": _ELECTROSTATICS + _CONTACTS,
+    "relative": _ELECTROSTATICS,
+}
+_EMPHASIS = 4.0
 
 
 @dataclass(frozen=True)
@@ -89,8 +99,11 @@ def describe(
     return AtomicDescriptors(np.cumsum([0, *sizes]), numbers, vectors, linear_sums.reshape(len(sizes), -1))
 
 
-def basis_of(molecules: Sequence[Molecule], electronic: Electronic) -> Basis:
-    """For each element: its features' centre and scales, and the principal axes of the scaled features."""
+def basis_of(molecules: Sequence[Molecule], electronic: Electronic, differences: Kind | None = None) -> Basis:
+    """For each element: its features' centre and scales, and the principal axes of the scaled features.
+
+    The default scales suit whole energies, which bonds dominate. For `differences`, the weaker forces count for more.
+    """
     chosen = _representatives(molecules)
     sample = [molecules[index] for index in chosen]
     sample_electronic = {prefix: [results[index] for index in chosen] for prefix, results in electronic.items()}
@@ -100,6 +113,8 @@ def basis_of(molecules: Sequence[Molecule], electronic: Electronic) -> Basis:
     numbers = flatten(sample).numbers
     elements = np.unique(numbers)
     default_scales = _default_scales(batches[0].groups, "gfn2" if "xtb" in electronic else "plain")
+    emphasised = _EMPHASISED.get(differences, ())
+    default_scales *= [_EMPHASIS if group.endswith(emphasised) else 1 for group in batches[0].groups]
 
     centres, scales, axes, linear_axes = [], [], [], []
     for number in elements:

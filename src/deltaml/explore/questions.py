@@ -10,7 +10,7 @@ import pandas as pd
 from deltaml.errors import Refusal
 from deltaml.explore.explorer import Explorer
 from deltaml.explore.search import search_tables
-from deltaml.pipeline.pipeline import split_molecules
+from deltaml.pipeline.labels import split_rows
 from deltaml.tables.files import CURVE, Tables, read_table
 
 _CLUSTERS = 10
@@ -115,7 +115,7 @@ def _classes(explorer: Explorer) -> Tables:
     names, classes = np.unique([cells[place] for place in places], return_inverse=True)
     if len(names) < 2:
         raise Refusal("fewer than two classes have two molecules that were not dropped")
-    splits = split_molecules(explorer.dataset, places, explorer.study.validation.splitting)
+    splits = split_rows(explorer.dataset, places, explorer.study.validation.splitting)
     if not splits.fold_count:
         raise Refusal(f"the {len(places)} molecules with a class cannot fill the folds. Change `validation`")
 

@@ -104,7 +104,7 @@ class Fitter:
         prior = prior_type(**{field.name: sketch[field.name] for field in fields(prior_type)})
         tiles = plan.pieces()
         pieces = []
-        for index in indices:
+        for index in (index for index in indices if index < len(tiles)):  # contrasts are fewer than their labels
             piece_key = f"{key}-{digest(sketch['deviations'], index)}"  # another machine's sketch has other last digits
             build = partial(iterative.correlations, prior, self.blocks, task.training, sketch, tiles[index])
             pieces.append(self._mapped(piece_key, build))

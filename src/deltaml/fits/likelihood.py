@@ -7,7 +7,6 @@ from scipy.linalg import LinAlgError, cho_solve
 
 from deltaml.fits.cholesky import cholesky, inverse_of
 
-_ROUNDING = 1e-7  # the least noise, as a share of the kernel's diagonal, which is summed in single precision
 _MOST_STEPS = 40
 _LONGEST_STEP = 2.0
 _LEAST_GAIN = 0.1  # of the log likelihood, to first order
@@ -24,6 +23,7 @@ class Evidence(NamedTuple):
     fixed_terms: np.ndarray  # (n, terms)
     noise_shape: np.ndarray  # (n,)
     values: np.ndarray  # (n,)
+    floors: np.ndarray  # (parts,) the least λ for each unit of a part's weight, which rounding sets
 
     def first(self, count: int) -> Evidence:
         """The evidence of the first values."""
@@ -33,6 +33,7 @@ class Evidence(NamedTuple):
             self.fixed_terms[:count],
             self.noise_shape[:count],
             self.values[:count],
+            self.floors,
         )
 
 
@@ -89,7 +90,7 @@ class _Search:
         self.noise_shape = evidence.noise_shape
         self.values = evidence.values
         self.hyperprior = hyperprior
-        self.floors = _ROUNDING * np.trace(self.parts, axis1=1, axis2=2) / len(self.values)
+        self.floors = evidence.floors
 
     def evaluate(self, logs: np.ndarray) -> Candidate | None:
         """None if the covariance is not positive definite."""

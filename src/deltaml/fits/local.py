@@ -30,6 +30,10 @@ _TERM_LEEWAY = 3.0  # likewise, for a group of linear terms
 _FULL_LEEWAY_FROM = 20  # degrees of freedom
 _USUAL_UNEXPLAINED = 0.15  # the share of Δ's variance that the linear terms leave
 _USUAL_UNEXPLAINED_FREEDOM = 3  # the labels that this expectation is worth
+_ROUNDING = 1e-7  # the least noise, as a share of a site's own kernel, which is summed in single precision
+_ROUNDING_OF_SUMS = np.array([5e-7, 5e-7, 1e-12])  # likewise for each part, where most of it cancels
+_USUAL_SHARE_OF_SUMS = 0.3  # of their variance, for each part
+_USUAL_NOISE_OF_SUMS = 0.02  # likewise
 _WARM_FROM = 400  # above this size, the search starts from the optimum on the first quarter
 
 
@@ -116,14 +120,16 @@ def tune(blocks: Blocks, task: Task, most: int) -> Tuned:
     weighted = (columns.elements, columns.baselines)
     learned = untuned.is_learned(labels.sites)
     terms = labels.observe(learned[:, None] * linear_terms(labels.sites, task.intensive) @ term_scales)
+    parts, floors = _observed_parts(blocks, labels, learned, task.intensive)
     evidence = Evidence(
-        parts=_observed_parts(blocks, labels, learned, task.intensive),
+        parts=parts,
+        floors=floors,
         weighted_terms=[terms[:, group] for group in weighted],
         fixed_terms=np.hstack([terms[:, columns.constant], terms[:, columns.states]]),
         noise_shape=labels.squared_norms,
         values=residuals[:most],
     )
-    hyperprior = _hyperprior(evidence, labels.sites, task.intensive, spread)
+    hyperprior = _hyperprior(evidence, labels, task.intensive, spread)
     start = hyperprior.mean
     if len(labels) > _WARM_FROM:
         start = maximise(evidence.first(len(labels) // 4), hyperprior, start).logs
@@ -152,35 +158,43 @@ def usual_prior(sites: Sites, intensive: bool) -> AdditivePrior:
     return AdditivePrior(0.0, np.zeros(elements), np.eye(elements), noise, weights, term_scales, intensive)
 
 
-def _observed_parts(blocks: Blocks, labels: Observations, learned: np.ndarray, intensive: bool) -> np.ndarray:
-    """The kernel's parts between the labels. The covariance is linear in them, so the operator can come first."""
+def _observed_parts(
+    blocks: Blocks, labels: Observations, learned: np.ndarray, intensive: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel's parts between the labels, and their floors. The operator can come before their weights."""
     sites = labels.sites
     parts = blocks(sites.places, sites.places)
     parts[:, ~learned] = 0
     parts[:, :, ~learned] = 0
     if intensive:
         parts /= np.outer(sites.sizes, sites.sizes)
+    usual_diagonals = np.trace(parts, axis1=1, axis2=2) / len(sites)
     if labels.operator is None:
-        return parts
-    return np.array([labels.observe_pairs(part, labels) for part in parts])
+        return parts, _ROUNDING * usual_diagonals
+    return np.array([labels.observe_pairs(part, labels) for part in parts]), _ROUNDING_OF_SUMS * usual_diagonals
 
 
-def _hyperprior(evidence: Evidence, sites: Sites, intensive: bool, spread: float) -> Hyperprior:
+def _hyperprior(evidence: Evidence, labels: Observations, intensive: bool, spread: float) -> Hyperprior:
     """What is expected before the kernel has seen the labels.
 
     A few labels cannot tell signal from noise, so it then expects mostly noise, and leaves less leeway.
     """
     linear = np.hstack([*evidence.weighted_terms, evidence.fixed_terms])
-    coefficients, _, rank, _ = np.linalg.lstsq(linear, evidence.values, rcond=1e-8)
+    coefficients, _, rank, _ = np.linalg.lstsq(linear.round(12), evidence.values, rcond=1e-8)
     unexplained = evidence.values - linear @ coefficients
     freedom = max(len(unexplained) - int(rank), 1)
     expected_squares = _USUAL_UNEXPLAINED_FREEDOM * _USUAL_UNEXPLAINED * spread**2
     variance = (unexplained @ unexplained + expected_squares) / (freedom + _USUAL_UNEXPLAINED_FREEDOM)
 
-    normalisation = np.mean(sites.sizes**2) if intensive else 1
+    normalisation = np.mean(labels.sites.sizes**2) if intensive else 1
     part_weights = np.exp(_USUAL_LOG_WEIGHTS) * variance * normalisation
     term_weights = _USUAL_TERM_SIZES**2 * (normalisation, _INTENSIVE_BASELINE_FACTOR**2 if intensive else 1)
-    noise = variance * (np.exp(_USUAL_LOG_NOISE) + 60 / freedom**1.8)
+    noise_share = np.exp(_USUAL_LOG_NOISE)
+    if labels.operator is not None:  # how much of a part survives in a sum differs from set to set
+        usual_diagonals = np.trace(evidence.parts, axis1=1, axis2=2) / len(labels)
+        part_weights = _USUAL_SHARE_OF_SUMS * variance / np.maximum(usual_diagonals, evidence.floors + 1e-12)
+        noise_share = _USUAL_NOISE_OF_SUMS
+    noise = variance * (noise_share + 60 / freedom**1.8) / evidence.noise_shape.mean()
 
     leeway = _LEEWAY * min(1, freedom / _FULL_LEEWAY_FROM)
     shared = np.array([*[leeway] * len(part_weights), *[0] * len(term_weights), leeway])  # they may move together
@@ -194,7 +208,7 @@ def _term_scales(task: Task, spread: float) -> np.ndarray:
     Baselines enter as the first, and the others' differences from it, each less what the composition explains.
     """
     sites = task.training.sites
-    terms = task.training.observe(linear_terms(sites, task.intensive))
+    terms = linear_terms(sites, task.intensive)
     columns = _Columns.of(sites.counts.shape[1])
     sizes = np.ones(terms.shape[1])
     sizes[columns.constant] = _BROAD * spread if task.intensive else 0
@@ -209,7 +223,8 @@ def _term_scales(task: Task, spread: float) -> np.ndarray:
         uncentred = terms @ scales[:, column]
         offsets, _, rank, _ = np.linalg.lstsq(terms[:, centring], uncentred, rcond=1e-10)
         scales[centring, column] -= offsets
-        deviation = np.linalg.norm(terms @ scales[:, column]) / np.sqrt(max(len(terms) - rank, 1))
-        varies = deviation > 1e-9 * np.abs(uncentred).max()
+        freedom = len(task) - rank if task.training.operator is None else len(task)
+        deviation = np.linalg.norm(task.training.observe(terms @ scales[:, column])) / np.sqrt(max(freedom, 1))
+        varies = deviation > 1e-11 * np.abs(uncentred).max()
         scales[:, column] *= min(spread / deviation, 1) if varies else 0
     return scales

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Selection = np.ndarray | slice
 
+_COUNT_DECIMALS = 6  # so that thirds of a molecule cancel exactly
+
 
 @dataclass(frozen=True)
 class Sites:
@@ -59,6 +61,7 @@ class Observations:
     values: np.ndarray  # (n,) in kcal/mol
     groups: np.ndarray  # (n,) integers: the members of a group are left out together
     noise_classes: np.ndarray  # (n,) integers from 0: the members of a class are equally noisy
+    rows: np.ndarray  # (n,) by which their data set names them
 
     @classmethod
     def of(
@@ -78,7 +81,18 @@ class Observations:
             np.full(count, np.nan) if values is None else values,
             np.arange(count) if groups is None else groups,
             np.zeros(count, int) if noise_classes is None else noise_classes,
+            np.arange(count),
         )
+
+    @classmethod
+    def join(cls, *runs: Self) -> Self:
+        """Several runs of observations, as one."""
+        from scipy.sparse import block_diag, eye_array
+
+        operators = [eye_array(len(run)) if run.operator is None else run.operator for run in runs]
+        names = ("values", "groups", "noise_classes", "rows")
+        by_observation = [np.concatenate([getattr(run, name) for run in runs]) for name in names]
+        return cls(Sites.join(*(run.sites for run in runs)), block_diag(operators, "csr"), *by_observation)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -93,7 +107,8 @@ class Observations:
             needed = np.unique(rows.indices)
             sites = self.sites.take(needed)
             operator = rows[:, needed]
-        return type(self)(sites, operator, self.values[chosen], self.groups[chosen], self.noise_classes[chosen])
+        by_observation = (self.values, self.groups, self.noise_classes, self.rows)
+        return type(self)(sites, operator, *(array[chosen] for array in by_observation))
 
     def at_places(self, places: np.ndarray) -> Self:
         """The same observations, for `Blocks` in which their sites have other places."""
@@ -102,6 +117,10 @@ class Observations:
     def in_groups(self, groups: np.ndarray) -> Self:
         """The same observations, in other groups."""
         return replace(self, groups=groups)
+
+    def squared(self) -> Self:
+        """The sums with squared coefficients, by which the variances of independent sites add up."""
+        return self if self.operator is None else replace(self, operator=self.operator.power(2))
 
     def as_queries(self) -> Self:
         """The same sums, without their values and groups."""
@@ -118,7 +137,13 @@ class Observations:
     @property
     def counts(self) -> np.ndarray:
         """The net number of atoms of each element, of shape (n, elements)."""
-        return self.observe(self.sites.counts)
+        counts = self.observe(self.sites.counts)
+        return counts if self.operator is None else counts.round(_COUNT_DECIMALS)
+
+    @property
+    def holds(self) -> np.ndarray:
+        """Whether any site has each element, of shape (n, elements)."""
+        return self.squared().observe(self.sites.counts) > 0
 
     @property
     def first_baseline(self) -> np.ndarray:

@@ -40,6 +40,14 @@ class Residuals(NamedTuple):
         return Residuals(self.values[finite], self.variances[finite])
 
 
+class Pairs(NamedTuple):
+    """Pairs of labels, and the covariance of their residuals where their group is left out."""
+
+    first: np.ndarray
+    second: np.ndarray
+    covariances: np.ndarray
+
+
 @dataclass(frozen=True)
 class Posterior:
     """`blocks` must know the sites of the labels and of every query.
@@ -117,6 +125,18 @@ class Posterior:
         """
         weights = self.weights + self._weights_of_refitted_shift() if refit_shift else self.weights
         return leave_group_out_residuals(self._inverse_cholesky, weights, self.training.groups)
+
+    def left_out_pairs(self) -> Pairs:
+        """Each label with the next of its group, where they have one formula."""
+        counts = self.training.counts
+        found = [np.empty((3, 0))]
+        for members in _shared_groups(self.training.groups):
+            columns = self._inverse_cholesky[:, members]
+            covariances = np.linalg.inv(columns.T @ columns).diagonal(1)
+            alike = np.all(counts[members[:-1]] == counts[members[1:]], axis=1)
+            found.append(np.array([members[:-1], members[1:], covariances])[:, alike])
+        first, second, covariances = np.hstack(found)
+        return Pairs(first.astype(int), second.astype(int), covariances)
 
     @property
     def _inverse_cholesky(self) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from deltaml.errors import Refusal
 from deltaml.molecules.families import family_labels
-from deltaml.molecules.graphs import geometry_labels, graph_labels
+from deltaml.molecules.graphs import components, geometry_labels, graph_labels
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.molecules.sampling import lots
@@ -25,6 +25,7 @@ class Splitting(NamedTuple):
     grouping: str = "graph"
     holdout: float | None = None  # a count or a share
     larger_than: int | None = None  # heavy atoms
+    whole_groups: bool = False  # whether a label means nothing apart from its group
 
     @property
     def fold_count(self) -> int:
@@ -62,21 +63,30 @@ class Splits:
         most = self.largest_size
         if too_large := [size for size in sizes if size > most]:
             raise Refusal(
-                f"sizes: {', '.join(map(str, too_large))} cannot be supplied. The {len(self.folds)} usable molecules "
+                f"sizes: {', '.join(map(str, too_large))} cannot be supplied. The {len(self.folds)} usable labels "
                 f"({self.groups.max() + 1} distinct) give every fold at most {most} to train on. "
-                "Lower the size, add molecules, or change `validation`"
+                "Lower the size, add labels, or change `validation`"
             )
 
 
-def split(molecules: Sequence[Molecule], splitting: Splitting, own_groups: Sequence[str] | None = None) -> Splits:
-    """Deal whole groups into folds. Where bond graphs would leave a fold almost empty, geometries are the groups."""
+def split(
+    molecules: Sequence[Molecule],
+    splitting: Splitting,
+    own_groups: Sequence[str] | None = None,
+    links: Sequence[Sequence[int]] = (),
+) -> Splits:
+    """Deal whole groups into folds. Where bond graphs would leave a fold almost empty, geometries are the groups.
+
+    The molecules at the places of each of the `links` join their groups.
+    """
     ids = [molecule.id for molecule in molecules]
     shuffled = np.argsort(lots(ids, splitting.seed, "folds"))
-    groups = _groups(molecules, splitting, own_groups)
+    groups = _linked(_groups(molecules, splitting, own_groups), links)
     folds = _dealt(groups, shuffled, splitting.outer)
     smallest_fold = np.bincount(folds, minlength=splitting.outer).min()
-    if splitting.grouping == "graph" and smallest_fold < len(ids) / splitting.outer / 5:
-        return split(molecules, splitting._replace(grouping="geometry"))
+    may_regroup = splitting.grouping == "graph" and not splitting.whole_groups
+    if may_regroup and smallest_fold < len(ids) / splitting.outer / 5:
+        return split(molecules, splitting._replace(grouping="geometry"), links=links)
     if splitting.holdout:
         folds = np.where(_held_out(groups, shuffled, splitting.holdout), 0, _NEVER_TESTED)
     if splitting.larger_than:
@@ -85,6 +95,9 @@ def split(molecules: Sequence[Molecule], splitting: Splitting, own_groups: Seque
         folds = np.where(np.isin(groups, groups[larger]), 0, _NEVER_TESTED)
     complete = len(np.unique(folds)) == max(2, splitting.fold_count)
     ranking = np.argsort(lots(ids, splitting.seed, "rank"))
+    if splitting.whole_groups:
+        _, first_ranks = np.unique(groups[ranking], return_index=True)
+        ranking = ranking[np.argsort(first_ranks[groups[ranking]], kind="stable")]
     return Splits(groups, folds, ranking, splitting.fold_count if complete else 0, splitting.grouping)
 
 
@@ -108,6 +121,14 @@ def _groups(molecules: Sequence[Molecule], splitting: Splitting, own_groups: Seq
         names = np.array(own_groups)
     _, groups = np.unique(names, return_inverse=True)
     return groups
+
+
+def _linked(groups: np.ndarray, links: Sequence[Sequence[int]]) -> np.ndarray:
+    if not links:
+        return groups
+    first = [link[0] for link in links for _ in link]
+    second = [place for link in links for place in link]
+    return components(groups.max() + 1, groups[first], groups[second]).astype(int)[groups]
 
 
 def _held_out(groups: np.ndarray, order: np.ndarray, holdout: float) -> np.ndarray:

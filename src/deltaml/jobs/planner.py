@@ -14,7 +14,7 @@ from deltaml.jobs.resources import Demand, FitSize, Sizer
 from deltaml.levels.calculation import Calculation
 from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.described import CHUNK, TILE, description_version, stored_tiles
-from deltaml.pipeline.pipeline import split_molecules
+from deltaml.pipeline.labels import split_rows
 from deltaml.pipeline.provenance import provenance
 from deltaml.pipeline.reading import Reader
 from deltaml.shipped import TEMPLATES
@@ -53,7 +53,7 @@ def planned(study: Study, dataset: Dataset, inputs_key: str) -> Plan:
     tested = len(dataset.used)
     if study.sizes:
         dataset.check_usable()
-        splits = split_molecules(dataset, dataset.used, study.validation.splitting)
+        splits = split_rows(dataset, dataset.used, study.validation.splitting)
         splits.check_sizes(study.sizes)
         check_room(study)
         tested = int((splits.folds >= 0).sum())
@@ -208,4 +208,4 @@ class _Planner:
     def _description_fingerprint(self, description: Description) -> object:
         protocol = self._study.protocol
         runs = [protocol.relaxation, *map(protocol.feature_run, description.features)]
-        return self._fingerprint(runs), description_version(description, "kernels")
+        return self._fingerprint(runs), description_version(description, "kernels"), self._study.differences

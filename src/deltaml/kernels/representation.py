@@ -8,6 +8,7 @@ import numpy as np
 
 from deltaml.descriptors.types import AtomicDescriptors, Descriptors
 from deltaml.levels.calculation import Electronic
+from deltaml.levels.kinds import Kind
 from deltaml.molecules.molecule import Molecule
 
 
@@ -31,6 +32,11 @@ class Representation[DescriptorsT: Descriptors](ABC):
     def fit(cls, molecules: Sequence[Molecule], electronic: Electronic) -> Self:
         """The representation for a set of molecules, from which it may learn, as principal axes are learned."""
         return cls()
+
+    @classmethod
+    def fit_for_differences(cls, molecules: Sequence[Molecule], electronic: Electronic, kind: Kind) -> Self:
+        """`fit`, where the labels are differences of this kind."""
+        return cls.fit(molecules, electronic)
 
     @abstractmethod
     def describe(self, molecules: Sequence[Molecule], electronic: Electronic) -> DescriptorsT:

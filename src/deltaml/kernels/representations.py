@@ -11,6 +11,7 @@ from deltaml.descriptors.types import AtomicDescriptors, GlobalDescriptors
 from deltaml.kernels import atomic, manhattan
 from deltaml.kernels.representation import Pieces, Representation
 from deltaml.levels.calculation import Electronic
+from deltaml.levels.kinds import Kind
 from deltaml.molecules.graphs import pieces
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
@@ -59,6 +60,10 @@ class AtomicEnvironments(local.Basis, Representation[AtomicDescriptors]):
     @classmethod
     def fit(cls, molecules: Sequence[Molecule], electronic: Electronic) -> Self:
         return cls(**vars(local.basis_of(molecules, electronic)))
+
+    @classmethod
+    def fit_for_differences(cls, molecules: Sequence[Molecule], electronic: Electronic, kind: Kind) -> Self:
+        return cls(**vars(local.basis_of(molecules, electronic, kind)))
 
     def describe(self, molecules: Sequence[Molecule], electronic: Electronic) -> AtomicDescriptors:
         return local.describe(molecules, electronic, self)

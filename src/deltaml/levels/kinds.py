@@ -9,9 +9,12 @@ from ase.data import atomic_numbers, chemical_symbols
 from deltaml.molecules.ground_states import atom_multiplicity
 from deltaml.molecules.packing import Flat, Packed
 
-Kind = Literal["atomization", "total", "formation", "extensive", "intensive"]
+Kind = Literal["atomization", "total", "formation", "extensive", "intensive", "reaction", "interaction", "relative"]
 ENERGIES = ("atomization", "total", "formation")
 """The kinds whose values are a whole molecule's energy, on some zero."""
+
+DIFFERENCES = ("reaction", "interaction", "relative")
+"""The kinds whose values are differences between such energies."""
 
 # fmt: off
 ATOM_HEATS = np.full(len(chemical_symbols), np.nan)

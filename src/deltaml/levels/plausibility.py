@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltaml.errors import Refusal
-from deltaml.levels.kinds import ATOM_HEATS, Kind
+from deltaml.levels.kinds import ATOM_HEATS, ENERGIES, Kind
 from deltaml.molecules.graphs import bonds
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
@@ -48,7 +48,7 @@ def check_kind(values: np.ndarray, unit: str, kind: Kind, molecules: list[Molecu
     """Refuse `values`, given in `unit`, that are far from any of their kind. The message says what would fit."""
     known = np.flatnonzero(np.isfinite(values))
     known = known[:: 1 + len(known) // _ENOUGH]
-    if kind in ("extensive", "intensive") or not len(known):
+    if kind not in ENERGIES or not len(known):
         return
     scales = Scales([molecules[index] for index in known])
     values = values[known]
@@ -68,7 +68,8 @@ def _remedy(scales: Scales, values: np.ndarray, declared: Reading) -> str:
     return (
         "Their size does not tell what they are. Check the `unit`, the sign (`negate: true` if bound molecules are "
         "positive) and the `kind`: `total` (also of valence electrons alone), `atomization`, `formation`, "
-        "`extensive` (such as an interaction energy) or `intensive` (such as a gap)"
+        "`interaction` (of a complex), `relative` (of conformers), `reaction`, `extensive` (such as a solvation "
+        "energy) or `intensive` (such as a gap)"
     )
 
 

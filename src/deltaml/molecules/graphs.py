@@ -38,12 +38,21 @@ def bonds(flat: Flat) -> tuple[np.ndarray, np.ndarray]:
 
 def pieces(flat: Flat, reach: float) -> np.ndarray:
     """For each atom, a number from 0. Atoms share it if steps shorter than `reach` lead from one to the other."""
+    return components(len(flat.numbers), *_pairs(flat, lambda atoms: distances(flat.positions[atoms]) < reach))
+
+
+def bonded_parts(flat: Flat) -> np.ndarray:
+    """For each atom, a number from 0 that the atoms of one connected part of a bond graph share."""
+    return components(len(flat.numbers), *bonds(flat))
+
+
+def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The connected component of each of `count` nodes, given the two ends of each edge."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
-    first, second = _pairs(flat, lambda atoms: distances(flat.positions[atoms]) < reach)
-    near = csr_array((np.ones(len(first), bool), (first, second)), (len(flat.numbers),) * 2)
-    return connected_components(near, connection="strong")[1]
+    edges = csr_array((np.ones(len(first), bool), (first, second)), (count, count))
+    return connected_components(edges, directed=False)[1]
 
 
 def _pairs(flat: Flat, are_near: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deltaml.errors import Refusal
 from deltaml.fits.budget import budget
+from deltaml.fits.contrasts import centred
 from deltaml.fits.observations import Observations
 from deltaml.fits.outliers import Outliers
 from deltaml.fits.splits import Members, Splits
@@ -29,7 +31,7 @@ class Result(NamedTuple):
     predicted: np.ndarray
     shifted: np.ndarray  # the baseline plus the shift of the same labels
     details: dict[str, Any]  # the fit's columns of `fits.csv`
-    outliers: Outliers  # by their places in the data set
+    outliers: Outliers  # by their rows
 
 
 class _Split(NamedTuple):
@@ -37,9 +39,6 @@ class _Split(NamedTuple):
 
     task: Task
     test: Observations
-
-    def of_size(self, size: int) -> _Split:
-        return _Split(self.task.take(slice(size)), self.test)
 
     def shifted(self) -> np.ndarray:
         return fit_shift(self.task.training, self.task.elementwise).mean(self.test)
@@ -59,7 +58,7 @@ class CrossValidation:
         return self.pipeline.splits
 
     def members(self, fold: int) -> Members:
-        """Among the used molecules: a fold's training pool in order of rank, and its test set.
+        """Among the used rows: a fold's training pool in order of rank, and its test set.
 
         Only as many are selected as the largest size takes. The others follow in random order.
         """
@@ -80,27 +79,31 @@ class CrossValidation:
             shifted = whole.shifted()
             yield Result(recipe, 0, fold, whole.test, shifted, shifted, {}, Outliers.from_lists([[], [], []]))
             for size in sorted(self.study.sizes):
-                split = whole.of_size(size)
+                split = self._split(recipe, members, size)
                 record = self._fitted(recipe, split)
                 outliers = Outliers.from_lists(record["outliers"])
-                outliers = outliers._replace(indices=split.task.training.sites.places[outliers.indices])
+                outliers = outliers._replace(indices=split.task.training.rows[outliers.indices])
                 details = record["details"]
                 yield Result(recipe, size, fold, split.test, record["predicted"], split.shifted(), details, outliers)
 
     def prepare_large_fit(self, fold: int, recipe: Recipe, size: int, pieces: Iterable[int]) -> None:
         """A share of a fit that is too large for memory: its sketch, and these pieces of its kernel."""
-        split = self._split(recipe, self.members(fold)).of_size(size)
+        split = self._split(recipe, self.members(fold), size)
         key = self._key(recipe, split)
         if not self.pipeline.cache.path("fits", key).exists():
             self.pipeline.fitter(recipe).prepare(split.task, key, pieces)
 
     def finish_large_fit(self, fold: int, recipe: Recipe, size: int) -> None:
         """All that `prepare_large_fit` has left."""
-        self._fitted(recipe, self._split(recipe, self.members(fold)).of_size(size))
+        self._fitted(recipe, self._split(recipe, self.members(fold), size))
 
-    def _split(self, recipe: Recipe, members: Members) -> _Split:
+    def _split(self, recipe: Recipe, members: Members, size: int | None = None) -> _Split:
         task = self.pipeline.task(recipe)
-        return _Split(task.take(members.training), task.training.take(members.test))
+        test = task.training.take(members.test)
+        observed = self.pipeline.as_observed(recipe, task.take(members.training[:size]), test)
+        if not len(observed):
+            raise Refusal(f"sizes: no two of a fold's first {size} relative energies are of one group")
+        return _Split(observed, centred(test) if recipe.kind == "relative" else test)
 
     def _fitted(self, recipe: Recipe, split: _Split) -> Record:
         key = self._key(recipe, split)

@@ -1,6 +1,7 @@
 """Molecules at their geometry, with every level that is read or computed, and the status of each."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -112,68 +113,109 @@ class Dataset:
         values = level.converted(native, kind, self.inputs.flat, lambda: self._free_atoms(calculation))
         return LevelValues(values, level.reaches(kind))
 
-    def labels(self, recipe: Recipe) -> np.ndarray:
-        """The recipe's target, of shape (n,)."""
-        return self.level(recipe.target, recipe.target_level).values
+    def row_values(self, name: str, level: Level | None = None, kind: Kind | None = None) -> np.ndarray:
+        """`level`, for each row: where rows are sums over molecules, the same sums of it."""
+        level = level or self.requirements.levels[name]
+        if level.is_given_by_row:
+            return self.inputs.given.get(name, np.full(len(self.row_ids), np.nan))
+        values = self.level(name, level, kind).values
+        return self.inputs.sums.totals(values) if self.inputs.sums else values
 
     def baselines(self, recipe: Recipe) -> np.ndarray:
-        """The recipe's baselines, brought to its target's kind, of shape (n, baselines)."""
-        columns = [self.level(name, level, recipe.kind).values for name, level in recipe.baseline_levels.items()]
+        """The recipe's baselines, of shape (molecules, baselines). One that is given for whole rows is zero here."""
+        columns = [
+            np.zeros(len(self)) if level.is_given_by_row else self.level(name, level, recipe.site_kind).values
+            for name, level in recipe.baseline_levels.items()
+        ]
         return np.reshape(columns, (len(columns), len(self))).T
 
+    @property
+    def row_ids(self) -> list[str]:
+        """A row is what can have a label: a molecule, a reaction or a complex."""
+        return self.inputs.sums.ids if self.inputs.sums else self.inputs.ids
+
     @cached_property
-    def drops(self) -> dict[int, Note]:
-        """The first fault of each dropped molecule, by its place."""
+    def row_molecules(self) -> list[Molecule]:
+        """The molecule that stands for each row, under the row's id."""
+        sums = self.inputs.sums
+        if not sums:
+            return self.molecules
+        return [
+            replace(self.molecules[place], id=name) for name, place in zip(sums.ids, sums.representatives, strict=True)
+        ]
+
+    @property
+    def row_noun(self) -> str:
+        """What the rows are, in the plural."""
+        return {"reaction": "reactions", "interaction": "complexes"}.get(
+            self.requirements.differences or "", "molecules"
+        )
+
+    @cached_property
+    def molecule_drops(self) -> dict[int, Note]:
+        """The first fault of each molecule that cannot be used, by its place."""
         drops: dict[int, Note] = {}
         for fault in self.inputs.faults:
             drops.setdefault(fault.place, fault.note)
-        for place, cause in (*self._failures(), *self._missing_baselines(), *self._zero_totals()):
+        for place, cause in (*self._failures(), *self._zero_totals()):
             drops.setdefault(place, Note("", self.inputs.ids[place], cause))
+        return drops
+
+    @cached_property
+    def drops(self) -> dict[int, Note]:
+        """The first fault of each dropped row."""
+        drops: dict[int, Note] = {}
+        for fault in self.inputs.row_faults:
+            drops.setdefault(fault.place, fault.note)
+        for row, note in self._drops_of_members():
+            drops.setdefault(row, note)
+        for row, cause in self._missing_baselines():
+            drops.setdefault(row, Note("", self.row_ids[row], cause))
         return dict(sorted(drops.items()))
 
     @cached_property
     def unlabelled(self) -> np.ndarray:
-        """Where a target has no value. Without targets, any level that is read could be one."""
-        blank = np.zeros(len(self), dtype=bool)
+        """The rows in which a target has no value. Without targets, any level that is read could be one."""
+        blank = np.zeros(len(self.row_ids), dtype=bool)
         for name in self.requirements.targets or self.inputs.given:
             if self._is_available(self.requirements.levels[name]):
-                blank |= ~self.level(name).mask
+                blank |= np.isnan(self.row_values(name))
         return blank
 
     @cached_property
     def kept(self) -> np.ndarray:
-        """The places of all molecules but the dropped ones."""
-        return np.setdiff1d(np.arange(len(self)), np.array(list(self.drops), dtype=int))
+        """All rows but the dropped ones."""
+        return np.setdiff1d(np.arange(len(self.row_ids)), np.array(list(self.drops), dtype=int))
 
     @cached_property
     def used(self) -> np.ndarray:
-        """The places of the kept molecules that have every target. All fits share them, and so their folds."""
+        """The kept rows that have every target. All fits share them, and so their folds."""
         return self.kept[~self.unlabelled[self.kept]]
 
     @cached_property
     def status(self) -> list[str]:
-        """For each molecule: `used`, `unlabelled`, or the cause of its drop."""
+        """For each row: `used`, `unlabelled`, or the cause of its drop."""
         status = [UNLABELLED if blank else USED for blank in self.unlabelled.tolist()]
-        for place, note in self.drops.items():
-            status[place] = note.cause
+        for row, note in self.drops.items():
+            status[row] = note.cause
         return status
 
     @property
     def notes(self) -> list[Note]:
-        """The dropped molecules, then the table rows that match none."""
+        """The dropped rows, then the table rows that match none."""
         return [*self.drops.values(), *self.inputs.unmatched]
 
     def check_usable(self) -> None:
-        """Refuse a set in which no molecule is left."""
+        """Refuse a set in which no row is left."""
         if not len(self.used):
-            raise Refusal(f"no molecule is left to use. {self.summary(10)}")
+            raise Refusal(f"no {'label' if self.inputs.sums else 'molecule'} is left to use. {self.summary(10)}")
 
     def summary(self, most: int | None = None) -> str:
         """The counts, and the first `most` of the `notes`."""
         unlabelled = len(self.kept) - len(self.used)
         lines = [
-            f"{len(self)} molecules: {len(self.used)} used, {unlabelled} unlabelled, {len(self.drops)} dropped; "
-            f"{len(self.inputs.unmatched)} table rows match no molecule"
+            f"{len(self.row_ids)} {self.row_noun}: {len(self.used)} used, {unlabelled} unlabelled, "
+            f"{len(self.drops)} dropped; {len(self.inputs.unmatched)} table rows match no molecule"
         ]
         notes = self.notes
         for note in notes[:most]:
@@ -182,6 +224,15 @@ class Dataset:
         if most is not None and len(notes) > most:
             lines.append(f"  and {len(notes) - most} more")
         return "\n".join(lines)
+
+    def _drops_of_members(self) -> Iterator[tuple[int, Note]]:
+        sums = self.inputs.sums
+        if not sums:
+            yield from self.molecule_drops.items()
+            return
+        for row, name in enumerate(sums.ids):
+            for note in filter(None, map(self.molecule_drops.get, sums.members(row))):
+                yield row, note if note.id == name else Note(note.place, name, f"`{note.id}`: {note.cause}")
 
     def _is_available(self, level: Level) -> bool:
         return not level.compute or self._calculate is not None
@@ -223,17 +274,17 @@ class Dataset:
                     yield place, f"{name} failed: {outcome.failure}"
 
     def _missing_baselines(self) -> Iterator[tuple[int, str]]:
-        """The place and cause of each baseline that a molecule lacks. One unlike its target in scale is refused."""
+        """The row and cause of each baseline that a label lacks. One unlike its target in scale is refused."""
         one_for_all_models = {(recipe.target, recipe.baselines): recipe for recipe in self.requirements.recipes}
         for recipe in one_for_all_models.values():
             for name, level in recipe.baseline_levels.items():
-                baseline = self.level(name, level, recipe.kind)
+                baseline = self.row_values(name, level, recipe.site_kind)
                 if self._is_available(level):
                     cause = f"no free atom for `{name}`" if level.compute else f"no value for the baseline `{name}`"
-                    for place in np.flatnonzero(~baseline.mask & ~self.unlabelled).tolist():
-                        yield place, cause
+                    for row in np.flatnonzero(np.isnan(baseline) & ~self.unlabelled).tolist():
+                        yield row, cause
                 if recipe.kind in ("formation", "intensive") and level.native_kind() == recipe.kind:
-                    check_scale(self.labels(recipe), baseline.values, (recipe.target, name))
+                    check_scale(self.row_values(recipe.target), baseline, (recipe.target, name))
 
     def _zero_totals(self) -> Iterator[tuple[int, str]]:
         """The place and cause of each total energy of a baseline or a target that was read as zero."""

@@ -32,10 +32,10 @@ def stored_tiles(dataset: Dataset) -> list[tuple[int, int]]:
     """The row and column of each stored tile. A large or mostly unlabelled set has none: each fit computes its own."""
     count = len(dataset)
     targets = dataset.requirements.targets
-    labelled = np.full(count, bool(targets))
+    labelled = np.full(len(dataset.row_ids), bool(targets))
     for name in set(targets) & set(dataset.inputs.given):
         labelled &= np.isfinite(dataset.inputs.given[name])
-    if count > _MOST_TILED or (count > TILE and 2 * labelled.sum() <= count):
+    if count > _MOST_TILED or (count > TILE and labelled.mean() <= 0.5):
         return []
     return [(row, column) for row in range(math.ceil(count / TILE)) for column in range(row + 1)]
 
@@ -66,7 +66,10 @@ class Described:
         representation_type = self.model.representation_type()
 
         def build() -> Record:
-            return vars(representation_type.fit(*self.structures_and_features(np.arange(len(self._dataset)))))
+            structures, electronic = self.structures_and_features(np.arange(len(self._dataset)))
+            if kind := self._dataset.requirements.differences:
+                return vars(representation_type.fit_for_differences(structures, electronic, kind))
+            return vars(representation_type.fit(structures, electronic))
 
         return representation_type(**self._stored("descriptors", "representation", build))
 
@@ -126,7 +129,8 @@ class Described:
     def _content(self) -> str:
         runs = [self._dataset.requirements.protocol.feature_run(method) for method in self._description.features]
         failures = [np.array([bool(outcome.failure) for outcome in self._dataset.outcomes(run)]) for run in runs]
-        return digest(Packed.of(self._dataset.structures).digest, [run.name for run in runs], *failures)
+        differences = self._dataset.requirements.differences
+        return digest(Packed.of(self._dataset.structures).digest, [run.name for run in runs], differences, *failures)
 
     def _stored(self, stage: str, part: object, build: Callable[[], Record]) -> Record:
         key = digest(self.key(stage), stage, part)

@@ -9,6 +9,7 @@ import numpy as np
 
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Flat, Packed
+from deltaml.pipeline.sums import Sums
 from deltaml.sheets.join import Note
 from deltaml.storage.hdf import Record
 
@@ -22,7 +23,11 @@ class Fault(NamedTuple):
 
 @dataclass(frozen=True)
 class Inputs:
-    """n molecules, and the values that were read for them."""
+    """n molecules, and the values that were read for them.
+
+    A row is what can have a label: a molecule, or with `sums` one of those. Groups, and levels that are given for whole
+    reactions or complexes, have an item for each row.
+    """
 
     packed: Packed
     given: Mapping[str, np.ndarray] = field(default_factory=dict)  # by level: (n,) in kcal/mol, of its native kind
@@ -32,6 +37,8 @@ class Inputs:
     faults: Sequence[Fault] = ()
     unmatched: Sequence[Note] = ()  # table rows whose id no molecule has
     files: Mapping[str, str] = field(default_factory=dict)  # the SHA-256 of each file that was read
+    sums: Sums | None = None
+    row_faults: Sequence[Fault] = ()  # of the sums
 
     def __len__(self) -> int:
         return len(self.packed.ids)
@@ -50,26 +57,35 @@ class Inputs:
 
     def to_record(self) -> Record:
         """For the cache."""
-        return self.packed.to_record() | {
-            "levels": list(self.given),
-            "values": np.reshape(list(self.given.values()), (len(self.given), len(self))),
-            "conditions": self.conditions,
-            "groups": self.groups,
-            "classes": self.classes,
-            "faults": self.faults,
-            "unmatched": self.unmatched,
-            "files": self.files,
-        }
+        values = {f"values.{place}": values for place, values in enumerate(self.given.values())}
+        sums = self.sums.to_record() if self.sums else {}
+        return (
+            self.packed.to_record()
+            | values
+            | sums
+            | {
+                "levels": list(self.given),
+                "row_faults": self.row_faults,
+                "conditions": self.conditions,
+                "groups": self.groups,
+                "classes": self.classes,
+                "faults": self.faults,
+                "unmatched": self.unmatched,
+                "files": self.files,
+            }
+        )
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         return cls(
             Packed.from_record(record),
-            given=dict(zip(record["levels"], record["values"], strict=True)),
+            given={name: record[f"values.{place}"] for place, name in enumerate(record["levels"])},
             conditions=record["conditions"],
             groups=record["groups"],
             classes=record["classes"],
             faults=[Fault(place, Note(*note)) for place, note in record["faults"]],
             unmatched=[Note(*note) for note in record["unmatched"]],
             files=record["files"],
+            sums=Sums.from_record(record),
+            row_faults=[Fault(row, Note(*note)) for row, note in record["row_faults"]],
         )

@@ -1,5 +1,6 @@
 """From molecules to their `Inputs`: settle each one's charge and spin, and join and check its levels."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -7,13 +8,16 @@ import numpy as np
 from deltaml.errors import Refusal
 from deltaml.levels.kinds import by_number, convert
 from deltaml.levels.plausibility import check_kind
+from deltaml.molecules.complexes import fragments_of
 from deltaml.molecules.declarations import alternatives
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.outputs.conditions import shared_conditions
 from deltaml.molecules.packing import Packed, flatten
+from deltaml.molecules.reactions import Reaction, imbalance
 from deltaml.molecules.states import UnstatedState, settle
 from deltaml.molecules.xyz import CLASH
 from deltaml.pipeline.inputs import Fault, Inputs
+from deltaml.pipeline.sums import Sums
 from deltaml.sheets.join import Column, Note, join_column
 from deltaml.sheets.text import number
 from deltaml.study.fields import nearest
@@ -34,6 +38,8 @@ class Joiner:
         self._all_ids = all_ids or [molecule.id for molecule in molecules]
         self._chosen = list(range(len(molecules)) if chosen is None else chosen)
         self._faults: list[Fault] = []
+        self._row_faults: list[Fault] = []
+        self._reactions: Sequence[Reaction] = ()
         self._unmatched: dict[Note, None] = {}
         self._conditions: dict[str, dict[str, float]] = {}
 
@@ -42,23 +48,94 @@ class Joiner:
         requirements: Requirements,
         states: Mapping[str, int | Source | None],
         arrays: Mapping[str, np.ndarray] | None = None,
+        reactions: Sequence[Reaction] = (),
     ) -> Inputs:
         """`states` says where `charge` and `multiplicity` come from. Levels in `arrays` are given, in their unit."""
+        self._reactions = reactions
         for place, molecule in enumerate(self._molecules):
             if cause := molecule.info.get("failed"):
                 self._drop(place, molecule.origin, cause)
         self._settle_states(states)
+        sums = None
+        fragments: list[Molecule] = []
+        if requirements.differences == "reaction":
+            sums = self._reaction_sums()
+        elif requirements.differences == "interaction":
+            sums, fragments = self._complex_sums()
         given = {}
         for name, level in requirements.given_levels.items():
+            if level.is_given_by_row and level.kind != requirements.differences:
+                continue
             if arrays and name in arrays:
                 check_level(arrays[name], name, level, self._molecules, f"`{name}`")
                 given[name] = arrays[name] * ENERGY[level.unit]
             else:
                 given[name] = self._level(name, level)
-        groups = self._groups(requirements.groups) if requirements.groups else None
+            if not level.is_given_by_row:
+                given[name] = np.append(given[name], np.full(len(fragments), np.nan))
+        groups = self._groups(requirements.groups, sums) if requirements.groups else None
+        if groups and requirements.differences == "relative":
+            self._drop_strangers(groups)
         classes = self._column(requirements.classes, "explore.classes").cells if requirements.classes else None
-        packed = Packed.of(self._molecules)
-        return Inputs(packed, given, self._conditions, groups, classes, self._faults, list(self._unmatched))
+        packed = Packed.of([*self._molecules, *fragments])
+        unmatched = list(self._unmatched)
+        return Inputs(
+            packed,
+            given,
+            self._conditions,
+            groups,
+            classes,
+            self._faults,
+            unmatched,
+            sums=sums,
+            row_faults=self._row_faults,
+        )
+
+    def _reaction_sums(self) -> Sums:
+        """A reaction's largest molecule comes first, and of equal ones a product."""
+        place_of = {molecule.id: place for place, molecule in enumerate(self._molecules)}
+        rows = []
+        for row, reaction in enumerate(self._reactions):
+            terms = {place_of[name]: count for name, count in reaction.coefficients.items() if count}
+            cause = reaction.fault or imbalance((self._molecules[place], count) for place, count in terms.items())
+            if cause or not terms:
+                self._row_faults.append(Fault(row, Note(reaction.place, reaction.id, cause or "nothing reacts")))
+                terms = {0: 1.0}
+            by_size = sorted(terms.items(), key=lambda term: (-len(self._molecules[term[0]].numbers), -term[1]))
+            rows.append(dict(by_size))
+        return Sums.of([reaction.id for reaction in self._reactions], rows)
+
+    def _complex_sums(self) -> tuple[Sums, list[Molecule]]:
+        """Each complex less its fragments, and those, which follow the complexes among the molecules."""
+        fragments: list[Molecule] = []
+        rows = []
+        for place, molecule in enumerate(self._molecules):
+            first = len(self._molecules) + len(fragments)
+            try:
+                fragments += fragments_of(molecule)
+            except Refusal as error:
+                self._drop(place, molecule.origin, str(error))
+            rows.append({place: 1.0} | dict.fromkeys(range(first, len(self._molecules) + len(fragments)), -1.0))
+        return Sums.of([molecule.id for molecule in self._molecules], rows), fragments
+
+    def _drop_strangers(self, groups: list[str]) -> None:
+        """Relative energies mean nothing between formulas or charges, so a group keeps its commonest."""
+        compositions = [(molecule.formula, molecule.charge) for molecule in self._molecules]
+        commonest: dict[str, tuple[str, int]] = {}
+        for (group, composition), _ in Counter(zip(groups, compositions, strict=True)).most_common():
+            commonest.setdefault(group, composition)
+        for place, molecule in enumerate(self._molecules):
+            if compositions[place] != commonest[groups[place]]:
+                self._drop(place, molecule.origin, "its formula or charge is not that of its group")
+
+    def _reaction_column(self, source: Source) -> Column:
+        """The cells of the reactions."""
+        assert source.table and source.column is not None
+        ids = [reaction.id for reaction in self._reactions]
+        column = join_column(source.table, source.column, ids, id_column=source.id_column, sheet=source.sheet)
+        unmatched = [note._replace(cause=note.cause.replace("molecule", "reaction")) for note in column.unmatched]
+        self._unmatched |= dict.fromkeys(unmatched)
+        return column
 
     def _drop(self, place: int, origin: str, cause: str) -> None:
         self._faults.append(Fault(place, Note(origin, self._molecules[place].id, cause)))
@@ -105,7 +182,18 @@ class Joiner:
             elif not own:
                 self._drop(place, origin, f"no {name} is given")
 
-    def _groups(self, source: Source) -> list[str]:
+    def _groups(self, source: Source, sums: Sums | None) -> list[str]:
+        """A reaction's is in a table of reactions, or is stored with its largest molecule."""
+        if sums and self._reactions:
+            if source.table and source.column is not None:
+                cells = self._reaction_column(source).cells
+            else:
+                stored = self._column(source, "validation.group").cells
+                cells = [stored[place] for place in sums.representatives]
+            for row, reaction in enumerate(self._reactions):
+                if not cells[row]:
+                    self._row_faults.append(Fault(row, Note(reaction.place, reaction.id, "no group is given")))
+            return cells
         column = self._column(source, "validation.group")
         for place, cell in enumerate(column.cells):
             if not cell:
@@ -113,10 +201,12 @@ class Joiner:
         return column.cells
 
     def _level(self, name: str, level: Level) -> np.ndarray:
-        column = self._column(level, f"levels.{name}")
+        of_reactions = level.kind == "reaction"
+        column = self._reaction_column(level) if of_reactions else self._column(level, f"levels.{name}")
         if not level.table and (conditions := shared_conditions(self._molecules, str(level.column))):
             self._conditions[name] = conditions
-        self._faults += [Fault(place, note) for place, note in column.faults.items()]
+        faults = self._row_faults if of_reactions else self._faults
+        faults += [Fault(place, note) for place, note in column.faults.items()]
         values = -column.values if level.negate else column.values
         first_origin = next(filter(None, column.places), "")
         check_level(values, name, level, self._molecules, f"{first_origin}: column `{level.column}` (level `{name}`)")

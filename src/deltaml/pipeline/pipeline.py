@@ -1,23 +1,25 @@
 """A data set's way to its fits. Each stage takes its result from the cache, or builds it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from deltaml.fits.observations import Observations, Sites
-from deltaml.fits.splits import Splits, Splitting, split
+from deltaml.fits.contrasts import contrasts
+from deltaml.fits.observations import Observations
+from deltaml.fits.splits import Splits
 from deltaml.fits.task import Task
 from deltaml.kernels.blocks import Blocks
 from deltaml.levels import store
 from deltaml.levels.calculation import Calculation
-from deltaml.levels.kinds import exactly_zero
 from deltaml.levels.protocol import Structure, changes
 from deltaml.molecules.molecule import Molecule
 from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.described import Described
 from deltaml.pipeline.inputs import Inputs
+from deltaml.pipeline.labels import absolute_labels, row_labels, species_of, split_rows
 from deltaml.pipeline.reading import Reader
 from deltaml.pipeline.versions import stage_version
 from deltaml.storage.cache import Cache, digest
@@ -28,13 +30,6 @@ if TYPE_CHECKING:
     from deltaml.fits.fitter import Fitter
 
 _DEFAULT_VALIDATION = Validation()
-
-
-def split_molecules(dataset: Dataset, places: np.ndarray, splitting: Splitting) -> Splits:
-    """The folds of the molecules at `places`, as they were given."""
-    groups = dataset.inputs.groups
-    own_groups = [groups[place] for place in places] if groups else None
-    return split([dataset.molecules[place] for place in places], splitting, own_groups)
 
 
 class Pipeline:
@@ -79,34 +74,48 @@ class Pipeline:
 
     @cached_property
     def splits(self) -> Splits:
-        """The folds of the used molecules, which they name by their places among those."""
+        """The folds of the used rows, which they name by their indices among those."""
         dataset = self.dataset
         dataset.check_usable()
         inputs = dataset.inputs
         splitting = self.validation.splitting
-        key = digest(inputs.packed.digest, inputs.ids, inputs.groups, dataset.used, splitting, stage_version("splits"))
-        return Splits(**self.cache.get("splits", key, lambda: vars(split_molecules(dataset, dataset.used, splitting))))
-
-    def sites(self, recipe: Recipe | None = None) -> Sites:
-        """A site for every molecule, with a recipe's baselines or with none."""
-        count = len(self.dataset)
-        packed = self.dataset.inputs.packed
-        baselines = self.dataset.baselines(recipe) if recipe else np.empty((count, 0))
-        zero = exactly_zero(recipe.kind, packed) if recipe else np.zeros(count, bool)
-        return Sites(np.arange(count), baselines, self._counts, packed.states, zero)
+        sums = vars(inputs.sums).values() if inputs.sums else ()
+        rows = (inputs.ids, inputs.groups, dataset.requirements.differences, dataset.used, *sums)
+        key = digest(inputs.packed.digest, *rows, splitting, stage_version("splits"))
+        return Splits(**self.cache.get("splits", key, lambda: vars(split_rows(dataset, dataset.used, splitting))))
 
     def labels(self, recipe: Recipe) -> Observations:
-        """The recipe's target at every molecule, NaN where it is not known. Each is a group of its own."""
+        """The recipe's target in every row, NaN where it is not known. Each is a group of its own."""
         name = (recipe.target, recipe.baselines)
         if name not in self._labels:
-            self._labels[name] = Observations.of(self.sites(recipe), values=self.dataset.labels(recipe))
+            self._labels[name] = row_labels(self.dataset, recipe)
         return self._labels[name]
 
     def task(self, recipe: Recipe, labels: Observations | None = None) -> Task:
-        """Learning the recipe from these labels. By default, from the used molecules', grouped as in `splits`."""
+        """Learning the recipe from these labels. By default, from the used rows', grouped as in `splits`."""
         if labels is None:
             labels = self.labels(recipe).take(self.dataset.used).in_groups(self.splits.groups)
         return Task(labels, self.validation.inner, recipe.elementwise, recipe.intensive)
+
+    def as_observed(self, recipe: Recipe, task: Task, test: Observations | None = None) -> Task:
+        """What a fit sees of some of the recipe's labels: relative energies as contrasts, and then any absolute labels.
+
+        Absolute labels of the species in the `test` labels would give those away, and are left out.
+        """
+        observed = contrasts(task.training) if recipe.kind == "relative" else task.training
+        if recipe.differences and recipe.has_absolute_labels:
+            absolute = absolute_labels(self.dataset, recipe)
+            if test:
+                species = species_of(self.dataset)
+                tested = np.setdiff1d(species[test.sites.places], 0)
+                absolute = absolute.take(~np.isin(species[absolute.sites.places], tested))
+            observed = Observations.join(observed, absolute)
+        return replace(task, training=observed)
+
+    def label_ids(self, rows: np.ndarray) -> list[str]:
+        """The ids of some labels, by their rows. Those of absolute labels follow the data set's."""
+        ids = [*self.dataset.row_ids, *self.dataset.inputs.ids]
+        return [ids[row] for row in rows.tolist()]
 
     def fitter(self, recipe: Recipe, blocks: Blocks | None = None) -> Fitter:
         """What fits the recipe's model, on the set's kernel or on other `blocks`."""
@@ -114,10 +123,6 @@ class Pipeline:
 
         described = self.described(recipe.description)
         return Fitter(described.model, blocks or described.blocks, self.memory, self.cache.root)
-
-    @cached_property
-    def _counts(self) -> np.ndarray:
-        return self.dataset.inputs.flat.counts(self.dataset.elements)
 
     def _stored_changes(
         self, relaxation: Calculation, molecules: Sequence[Molecule], minima: Sequence[Structure]

@@ -6,6 +6,7 @@ from pathlib import Path
 from deltaml.errors import Refusal
 from deltaml.molecules import sources
 from deltaml.molecules.datasets import DATASETS
+from deltaml.molecules.reactions import Reaction, read_reactions
 from deltaml.molecules.reading import read_frames
 from deltaml.molecules.sampling import sample
 from deltaml.pipeline.inputs import Inputs
@@ -48,7 +49,21 @@ class Reader:
             parse = frames.__getitem__
         chosen = sample(ids[: section.first], section.sample, self.study.validation.seed)
         joiner = Joiner([parse(index) for index in chosen], ids, chosen)
-        return joiner.inputs(self.requirements, {"charge": section.charge, "multiplicity": section.multiplicity})
+        states = {"charge": section.charge, "multiplicity": section.multiplicity}
+        return joiner.inputs(self.requirements, states, reactions=self._reactions(ids))
+
+    def _reactions(self, ids: list[str]) -> list[Reaction]:
+        if not self.study.reactions or self.requirements.differences != "reaction":
+            return []
+        table = self.study.reactions.table
+        by_id: dict[str, Reaction] = {}
+        for reaction in read_reactions(table, dict.fromkeys(ids, True)):
+            first = by_id.setdefault(reaction.id, reaction)
+            if first.text != reaction.text:
+                raise Refusal(f"{reaction.place}: `{reaction.id}` names another reaction at {first.place}")
+        if not by_id:
+            raise Refusal(f"{table}: no reactions")
+        return list(by_id.values())
 
     def stored(self, cache: Cache, key: str) -> Inputs:
         """The inputs that had this `key` when the run began."""
@@ -73,7 +88,8 @@ class Reader:
         return {key: source for key, source in candidates.items() if isinstance(source, Source)}
 
     def _tables(self) -> list[Path]:
-        return [source.table for source in self._sources().values() if source.table]
+        reactions = [self.study.reactions.table] if self.study.reactions else []
+        return [*reactions, *(source.table for source in self._sources().values() if source.table)]
 
     def _digests(self) -> dict[str, str]:
         files = self.files()
@@ -88,4 +104,5 @@ class Reader:
         section = self.study.molecules
         columns = {key: source.model_dump() for key, source in self._sources().items()}
         seed = self.study.validation.seed if section.sample else None
-        return digest(digests, section.model_dump(), columns, seed, stage_version("molecules"))
+        rows = (self.requirements.differences, self.study.reactions)
+        return digest(digests, section.model_dump(), columns, rows, seed, stage_version("molecules"))

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from deltaml.fits.observations import Observations
+from deltaml.errors import Refusal
+from deltaml.fits.contrasts import centred
 from deltaml.kernels.blocks import ComputedBlocks
 from deltaml.pipeline.described import stored_tiles
+from deltaml.pipeline.labels import row_queries, split_rows
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.storage.cache import digest
 from deltaml.storage.hdf import Record
@@ -19,28 +21,45 @@ def selected(
     count: int,
     strategy: str = "variance",
 ) -> np.ndarray:
-    """The places of the molecules to label next, best first, from `candidates` in random order.
+    """The rows to label next, best first, from `candidates` in random order.
 
-    The last target says whether the kernel sums or averages over atoms.
+    The last target says whether the kernel sums or averages over atoms. A conformer's relative energy needs others
+    of its group, so a pick brings those along.
     """
     requirements = pipeline.dataset.requirements
     intensive = bool(requirements.targets) and requirements.levels[requirements.targets[-1]].own_kind() == "intensive"
+    relative = requirements.differences == "relative"
     described = pipeline.described(description)
 
     def build() -> Record:
         from deltaml.fits.local import usual_prior
         from deltaml.fits.selection import MOST_CANDIDATES, MOST_PICKS, Pool, select
 
-        queries = Observations.of(pipeline.sites())
-        prior = usual_prior(queries.sites.take(candidates), intensive)
-        if stored_tiles(pipeline.dataset):
-            blocks = described.blocks
-        else:
-            needed = np.union1d(candidates[:MOST_CANDIDATES], labelled[:MOST_PICKS])
+        queries = row_queries(pipeline.dataset)
+        prior = usual_prior(queries.take(candidates).sites, intensive)
+        rows = np.concatenate([candidates[:MOST_CANDIDATES], labelled[:MOST_PICKS]])
+        queries = queries.take(rows)
+        if relative:
+            groups = split_rows(pipeline.dataset, rows, pipeline.validation.splitting).groups
+            group_of = dict(zip(rows.tolist(), groups.tolist(), strict=True))
+            queries = centred(queries.in_groups(groups))
+        blocks = described.blocks
+        if not stored_tiles(pipeline.dataset):
+            needed, places = np.unique(queries.sites.places, return_inverse=True)
             blocks = ComputedBlocks.of(described.representation, described.descriptors_alone(needed))
-            queries = queries.at_places(np.searchsorted(needed, queries.sites.places))
-        pool = Pool(prior, blocks, queries.take(candidates), queries.take(labelled))
-        return {"picks": candidates[select(pool, count, strategy)]}
+            queries = queries.at_places(places)
+        is_labelled = np.isin(queries.rows, labelled)
+        if is_labelled.all():
+            raise Refusal("no conformer without a label has another in its group")
+        pool = Pool(prior, blocks, queries.take(~is_labelled), queries.take(is_labelled))
+        picks = pool.candidates.rows[select(pool, count, strategy)]
+        if relative:
+            picked_groups = dict.fromkeys(group_of[row] for row in picks.tolist())
+            picks = np.concatenate([np.setdiff1d(rows[groups == group], labelled) for group in picked_groups])[:count]
+        return {"picks": picks}
 
-    key = digest(described.key("fits"), candidates, labelled, count, strategy, intensive)
+    inputs = pipeline.dataset.inputs
+    sums = vars(inputs.sums).values() if inputs.sums else ()
+    groups = (inputs.groups, pipeline.validation.group) if relative else ()
+    key = digest(described.key("fits"), candidates, labelled, count, strategy, intensive, *sums, *groups)
     return pipeline.cache.get("fits", key, build)["picks"]

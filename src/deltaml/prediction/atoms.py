@@ -1,6 +1,9 @@
 """Structures from Python, put through the checks that those from files get."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -11,9 +14,17 @@ from deltaml.errors import Refusal
 from deltaml.molecules.checks import MAX_ATOMS, Fault, Frame, checked
 from deltaml.molecules.declarations import read_atomic_states, read_smiles_charge
 from deltaml.molecules.molecule import Molecule
+from deltaml.molecules.reactions import Reaction
 from deltaml.molecules.reading import Unreadable
 from deltaml.molecules.xyz import read_declarations, stored_values
 from deltaml.sheets.text import number
+
+
+class Species(NamedTuple):
+    """Some `reactions`, and the `molecules` that they name."""
+
+    molecules: list[Molecule | Unreadable]
+    reactions: list[Reaction]
 
 
 def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unreadable]:
@@ -31,6 +42,25 @@ def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unre
         else:
             items.append(Molecule(frame.title, frame.numbers, frame.positions, info=frame.info, origin=origin))
     return items
+
+
+def as_reactions(reactions: Iterable[Iterable[tuple[float, Atoms | Molecule]]]) -> Species:
+    """From each reaction's pairs of a coefficient and a structure. One object is one species."""
+    structures: dict[int, Atoms | Molecule] = {}
+    name_of: dict[int, str] = {}
+    found = []
+    for index, reaction in enumerate(reactions):
+        coefficients: dict[str, float] = defaultdict(float)
+        try:
+            for coefficient, structure in reaction:
+                structures[id(structure)] = structure
+                coefficients[name_of.setdefault(id(structure), f"species {len(name_of)}")] += float(coefficient)
+        except TypeError, ValueError:
+            raise Refusal(f"X[{index}] is no reaction: give pairs such as [(-1, reactant), (1, product)]") from None
+        found.append(Reaction(str(index), "", dict(coefficients), place=f"X[{index}]"))
+    items = as_molecules(structures.values())
+    named = zip(name_of.values(), items, strict=True)
+    return Species([replace(item, id=name) for name, item in named], found)
 
 
 def _frame(index: int, structure: Atoms | Molecule) -> Frame:

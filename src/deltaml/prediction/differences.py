@@ -11,6 +11,7 @@ from deltaml.levels.calculation import AS_GIVEN
 from deltaml.levels.relaxation import Relaxed, merged, refusal
 from deltaml.prediction.case import OK, Case
 from deltaml.prediction.predictor import Predictor
+from deltaml.prediction.trained import Assessed
 
 Terms = Mapping[Case, float]
 """The coefficient of each predicted molecule."""
@@ -57,28 +58,26 @@ def differences(predictor: Predictor, sums: Iterable[Terms | str]) -> Iterator[D
 
 def _of_batch(predictor: Predictor, batch: list[Terms | str], members: dict[Case, int]) -> Iterator[Difference]:
     sums = [terms for terms in batch if not isinstance(terms, str)]
-    deviations = iter(_deviations(predictor, sums, members) if sums else ())
-    usable_limit = predictor.trained.calibration.usable_limit
+    assessed = zip(*_assessed(predictor, sums, members), strict=True) if sums else iter(())
     for terms in batch:
         if isinstance(terms, str):
             yield Difference(terms)
             continue
-        deviation = next(deviations)
+        _, deviation, in_domain = next(assessed)
         yield Difference(
             OK,
             value=sum(coefficient * case.value for case, coefficient in terms.items()),
-            deviation=deviation,
-            in_domain=all(case.in_domain for case in terms) and deviation <= usable_limit,
+            deviation=float(deviation),
+            in_domain=bool(in_domain) and all(case.in_domain for case in terms),
             reference=sum(coefficient * case.label for case, coefficient in terms.items()),
             baseline=sum(coefficient * case.first_baseline for case, coefficient in terms.items()),
         )
 
 
-def _deviations(predictor: Predictor, sums: list[Terms], members: dict[Case, int]) -> list[float]:
+def _assessed(predictor: Predictor, sums: list[Terms], members: dict[Case, int]) -> Assessed:
     coefficients = [coefficient for terms in sums for coefficient in terms.values()]
     columns = [members[case] for terms in sums for case in terms]
     row_offsets = np.cumsum([0, *map(len, sums)])
     operator = csr_array((coefficients, columns, row_offsets), (len(sums), len(members)), dtype=float)
     encoded = predictor.encode(list(members))
-    prediction = predictor.trained.predict(encoded, Observations.of(encoded.sites, operator=operator))
-    return np.sqrt(prediction.variances).tolist()
+    return predictor.trained.assess(encoded, Observations.of(encoded.sites, operator=operator))

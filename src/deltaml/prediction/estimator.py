@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from ase import Atoms
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -17,15 +17,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from deltaml.errors import Refusal
 from deltaml.levels.calculators.registry import is_method
-from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reading import Unreadable
 from deltaml.pipeline.joining import Joiner
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.prediction import file
-from deltaml.prediction.atoms import as_molecules
+from deltaml.prediction.atoms import Species, as_molecules, as_reactions
 from deltaml.prediction.calibration import conformal_quantile
-from deltaml.prediction.case import OK
+from deltaml.prediction.case import OK, Case
+from deltaml.prediction.differences import Difference, differences
+from deltaml.prediction.interactions import as_interactions
 from deltaml.prediction.predictor import Predictor
+from deltaml.prediction.ranking import group_names, ranked
+from deltaml.prediction.reactions import reaction_energies
 from deltaml.prediction.training import outliers_in_words, train
 from deltaml.storage.housekeeping import using
 from deltaml.study.recipe import Recipe
@@ -33,7 +36,8 @@ from deltaml.units import ENERGY
 
 _TARGET = "target"
 _TABLE_KEYS = {"table", "id_column", "sheet"}
-Structures = Iterable[Atoms | Molecule]
+Structures = Iterable[Any]
+"""`Atoms` or `Molecule`s, or for reaction energies lists of (coefficient, structure)."""
 
 
 class _Predicted(NamedTuple):
@@ -50,6 +54,9 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
     `atoms.info`, in y's unit and kind. A mapping gives each name's keys as under a study's `levels`. `kind` is y's
     kind, or "gap". `model`, `features` and `geometry` are a study's keys. `cache` is a folder that keeps calculations
     from one fit to the next.
+
+    With the kind "reaction", each item of X is a list of (coefficient, structure). With "interaction" it is a complex.
+    With "relative" it is a conformer, and `predict` gives the energy above the lowest in X with its bond graph.
 
     After `fit`, `validated_mae_` is the leave-one-group-out error, and `trained_` the model.
     """
@@ -79,8 +86,8 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
         One whose calculation fails, or whose charge is in doubt, is left out with a warning. A warning also names
         the labels that the others contradict.
         """
-        items = as_molecules(X)
-        labels = _one_each(y, "y", len(items))
+        items, reactions = self._items(X)
+        labels = _one_each(y, "y", len(reactions or items))
         molecules = []
         for item in items:
             if isinstance(item, Unreadable):
@@ -88,7 +95,7 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
             molecules.append(item)
         recipe = self._recipe()
         requirements = recipe.training_requirements()
-        inputs = Joiner(molecules).inputs(requirements, states={}, arrays={_TARGET: labels})
+        inputs = Joiner(molecules).inputs(requirements, states={}, arrays={_TARGET: labels}, reactions=reactions)
         if not isinstance(self.cache, str | PathLike | None):
             raise Refusal(f"cache: give None or a folder, not {self.cache!r}")
         user = f"DeltaRegressor {recipe.model} from {recipe.baseline_label}"
@@ -122,6 +129,8 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
         """R² over the molecules that have a label and get a number."""
         values = self.predict(X)
         labels = _one_each(y, "y", len(values))
+        if self.kind == "relative":
+            raise Refusal("R² means nothing for relative energies, whose zeros are arbitrary. Use `validated_mae_`")
         known = np.isfinite(values + labels)
         if not known.any():
             raise Refusal("no molecule has both a label and a prediction")
@@ -159,7 +168,9 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
         return estimator
 
     def _stored(self, key: str) -> dict[str, Any]:
-        return {"column": key, "unit": self.unit} | ({"property": "gap"} if self.kind == "gap" else {"kind": self.kind})
+        """For reactions, a value that is stored with their structures is a total energy."""
+        kind = "total" if self.kind == "reaction" and key != _TARGET else self.kind
+        return {"column": key, "unit": self.unit} | ({"property": "gap"} if kind == "gap" else {"kind": kind})
 
     def _baselines(self) -> dict[str, Any]:
         if isinstance(self.baseline, Mapping):
@@ -191,18 +202,38 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
 
     def _predicted(self, X: Structures) -> _Predicted:
         check_is_fitted(self)
-        values = []
-        deviations = []
-        failures = []
         with Predictor(self.trained_) as predictor:
-            for cases in predictor.batches(as_molecules(X)):
-                values += [case.value for case in cases]
-                deviations += [case.deviation for case in cases]
-                failures += [f"`{case.id}`: {case.status}" for case in cases if case.status != OK]
-        if failures:
-            warnings.warn(f"{len(failures)} molecules get no number. {'; '.join(failures[:3])}", stacklevel=3)
+            rows = self._rows(predictor, X)
+        if failures := [f"`{name}`: {row.status}" for name, row in rows if row.status != OK]:
+            noun = "reactions" if self.kind == "reaction" else "molecules"
+            warnings.warn(f"{len(failures)} {noun} get no number. {'; '.join(failures[:3])}", stacklevel=3)
         unit = ENERGY[self.trained_.recipe.unit]
-        return _Predicted(np.array(values) / unit, np.array(deviations) / unit)
+        values, deviations = np.reshape([(row.value, row.deviation) for _, row in rows], (-1, 2)).T
+        return _Predicted(values / unit, deviations / unit)
+
+    def _items(self, X: Structures) -> Species:
+        return as_reactions(X) if self.kind == "reaction" else Species(as_molecules(X), [])
+
+    def _rows(self, predictor: Predictor, X: Structures) -> list[tuple[str, Difference]]:
+        """The id and the prediction of each item."""
+        items, reactions = self._items(X)
+        batches = predictor.batches(items)
+        if self.kind == "reaction":
+            species = {case.id: case for cases in batches for case in cases}
+            energies = reaction_energies(predictor, reactions, species)
+            return [(reaction.id, energy) for reaction, energy in zip(reactions, energies, strict=True)]
+        if self.kind == "relative":
+            return _above_the_lowest(predictor, [case for cases in batches for case in cases])
+        if self.kind == "interaction":
+            batches = as_interactions(predictor, batches)
+        return [(case.id, Difference(case.status, case.value, case.deviation)) for cases in batches for case in cases]
+
+
+def _above_the_lowest(predictor: Predictor, cases: list[Case]) -> list[tuple[str, Difference]]:
+    numbered = [replace(case, id=str(place)) for place, case in enumerate(cases)]
+    members = sorted(ranked(numbered, group_names(numbered, "graph")), key=lambda member: int(member.id))
+    energies = differences(predictor, (member.terms for member in members))
+    return [(case.id, energy) for case, energy in zip(cases, energies, strict=True)]
 
 
 def _one_each(values: ArrayLike, name: str, count: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltaml.errors import Refusal
+from deltaml.levels.kinds import DIFFERENCES
 from deltaml.levels.plausibility import check_scale
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.outputs.conditions import condition_objection
@@ -49,6 +50,7 @@ class Given:
         self._trained = trained
         self._recipe = trained.recipe
         self._levels = self._recipe.baseline_levels | {self._recipe.target: self._recipe.target_level}
+        self._levels = {name: level for name, level in self._levels.items() if level.kind != "reaction"}
         self._table = table
         self._labels_only = labels_only
         self._labels_refused = False
@@ -72,6 +74,9 @@ class Given:
         for column, (name, level) in enumerate(self._recipe.baseline_levels.items()):
             if level.compute and name not in self.tabled:
                 continue
+            if level.kind == "reaction":  # it comes with the reactions
+                values[:, column] = 0
+                continue
             batch = self._batch(name, molecules)
             self._asked.add(name)
             if name in self.tabled or any(cell.text or cell.fault for cell in batch.cells):
@@ -83,7 +88,7 @@ class Given:
 
     def labels(self, molecules: list[Molecule]) -> np.ndarray:
         """The target, NaN where it is not given. Implausible labels are set aside, since predictions need none."""
-        if not self._labels_refused:
+        if self._recipe.target in self._levels and not self._labels_refused:
             batch = self._batch(self._recipe.target, molecules)
             try:
                 self._check_first_batch(batch)
@@ -92,6 +97,15 @@ class Given:
                 self._labels_refused = True
                 self.warnings.append(f"labels were not used: {error}")
         return np.full(len(molecules), np.nan)
+
+    def check_size(self, name: str, column: int, values: np.ndarray) -> None:
+        """Refuse differences that are far larger than any of this baseline's in training, as in another unit."""
+        training = self._trained.posterior.training
+        largest = np.abs(training.observe(training.sites.baselines[:, column])).max()
+        known = np.abs(values[np.isfinite(values)])
+        if self._recipe.kind != "relative" and len(known) and np.median(known) > 2 * largest:
+            unit = self._recipe.levels[name].unit
+            raise Refusal(f"the values of `{name}` are far larger than in training. The model takes them in {unit}")
 
     def check_found(self) -> None:
         """After the last batch, refuse a request in which no molecule had some baseline."""
@@ -109,7 +123,9 @@ class Given:
         protocol = self._recipe.protocol
         level = self._levels[name]
         feature_runs = [protocol.feature_run(method) for method in self._recipe.description.features]
-        return self._labels_only or (bool(level.compute) and protocol.calculation(level) in feature_runs)
+        of_fragments_too = self._recipe.kind == "interaction"
+        needs_run = bool(level.compute) and (of_fragments_too or protocol.calculation(level) in feature_runs)
+        return self._labels_only or needs_run
 
     def _as_written(self, name: str) -> Level:
         """How a level's values are given: as in training, or, for a computed one, as `molecules.csv` shows them."""
@@ -153,12 +169,17 @@ class Given:
         numbers = sign * np.array([number(cell.text) for cell in cells])
         if np.isnan(numbers).all():
             return _Batch(name, molecules, cells, numbers, numbers)
-        values = level.converted(numbers * ENERGY[level.unit], self._recipe.kind, flatten(molecules))
+        values = level.converted(numbers * ENERGY[level.unit], self._recipe.site_kind, flatten(molecules))
         return _Batch(name, molecules, cells, numbers, values)
 
     def _objections(self, batch: _Batch) -> list[str]:
         """Why each value cannot be this baseline's. A first batch that is wrong as a whole is refused."""
         name = batch.name
+        if self._levels[name].kind in DIFFERENCES:  # the bond graph says nothing of these
+            if name not in self._passed:
+                self.check_size(name, self._recipe.baselines.index(name), batch.values)
+                self._passed.add(name)
+            return [""] * len(batch.values)
         vetter = self._trained.vetters[name]
         verdict = vetter.judge(batch.molecules, batch.values, batch.numbers, self._as_written(name).unit)
         if not verdict.batch:

@@ -66,6 +66,7 @@ _CALIBRATION = {
     "rarities": "rarities",
     "familiar": "familiar_limit",
     "usable": "usable_limit",
+    "isomers": "isomer_factor",
 }
 _SLOPES = {
     "origins": "origins",
@@ -133,6 +134,7 @@ def from_record(record: Record) -> Trained:
         record["task.labels"],
         record["task.groups"],
         record["task.noise_classes"],
+        np.arange(len(record["task.labels"])),
     )
     posterior = Posterior(
         built(model.prior_type(), "prior"),

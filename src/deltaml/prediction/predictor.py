@@ -70,7 +70,7 @@ class Predictor:
         size = self._batch_size()
         while cases := self.prepared(list(islice(items, size))):
             if ready := _ready(cases):
-                self._predict(ready)
+                self.predict(ready)
             yield cases
         self._states.check_found()
         self.given.check_found()
@@ -85,6 +85,17 @@ class Predictor:
         if ready := _ready(cases):
             self._compute(ready, audit=not self._built)
         return cases
+
+    def complete(self, fragments: list[Case]) -> None:
+        """Compute and predict fragments. A baseline that came with their complex is its interaction energy already."""
+        for case in fragments:
+            case.status = self.trained.objection(case.molecule) or OK
+            levels = self._recipe.baseline_levels.values()
+            case.baselines = np.array([np.nan if level.compute else 0 for level in levels])
+        if ready := _ready(fragments):
+            self._compute(ready, audit=False)
+        if ready := _ready(fragments):
+            self.predict(ready)
 
     def encode(self, cases: Sequence[Case]) -> Encoded:
         """The model's view of prepared cases whose status is `ok`."""
@@ -135,7 +146,7 @@ class Predictor:
         for column, name in enumerate(self._recipe.baselines):
             if name in self._requirements.levels:
                 missing = np.isnan(baselines[:, column])
-                baselines[missing, column] = dataset.level(name, kind=self._recipe.kind).values[missing]
+                baselines[missing, column] = dataset.level(name, kind=self._recipe.site_kind).values[missing]
         electronic = dataset.electronic(self._requirements.features)
         for place, case in enumerate(cases):
             case.structure = dataset.structures[place]
@@ -146,7 +157,8 @@ class Predictor:
         for place, note in dataset.drops.items():
             cases[place].status = note.cause
 
-    def _predict(self, cases: list[Case]) -> None:
+    def predict(self, cases: list[Case]) -> None:
+        """Give prepared cases their values. For a model of differences alone, only sums of those mean anything."""
         encoded = self.encode(cases)
         assessed = self.trained.assess(encoded)
         shifted = encoded.posterior.prior.mean(Observations.of(encoded.sites)).tolist()

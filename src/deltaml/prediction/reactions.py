@@ -1,91 +1,79 @@
-"""Reactions written as `a + 2 b -> c`, from a table to coefficients of predicted molecules."""
+"""Reactions over predicted molecules, with the values that a table gives for whole reactions."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-from ase.data import chemical_symbols
+import numpy as np
 
 from deltaml.errors import Refusal
+from deltaml.molecules.reactions import Reaction, imbalance
 from deltaml.prediction.case import OK, Case
-from deltaml.prediction.differences import Terms, collapsed
-from deltaml.prediction.table import text_column
-
-_ARROWS = (r"\s(?:<?-+>|<?=+>?|[→⟶⇌])\s", r"<?->|<?=>|[→⟶⇌]")  # spaced ones first, since an id may hold = or end in -
-_COEFFICIENT = re.compile(
-    r"(?P<numerator>\d{1,6}(?:\.\d+)?|\.\d+)(?:/(?P<denominator>[1-9]\d{0,5}))?\s*[*×]?\s*(?P<id>\S.*)", re.DOTALL
-)
-
-
-class Reaction(NamedTuple):
-    """Products have positive `coefficients`, by id. One with a `fault` has none."""
-
-    id: str
-    text: str
-    coefficients: dict[str, float]
-    fault: str = ""
-
-
-def read_reactions(path: Path, names: Mapping[str, bool]) -> list[Reaction]:
-    """The table's rows. `names` are the molecules' ids, each with whether it names just one structure."""
-    reactions = []
-    for row in text_column(path, "reaction").rows:
-        text = row.cells[0]
-        try:
-            coefficients = {} if row.fault else parse(text, names)
-            reactions.append(Reaction(row.id, text, coefficients, row.fault))
-        except Refusal as error:
-            reactions.append(Reaction(row.id, text, {}, str(error)))
-    return reactions
-
-
-def parse(text: str, names: Mapping[str, bool]) -> dict[str, float]:
-    """The net coefficient of each id."""
-    arrow = next((arrow for arrow in _ARROWS if re.search(arrow, text)), None)
-    sides = re.split(arrow, text) if arrow else []
-    if len(sides) != 2 or not all(side.strip() for side in sides):
-        raise Refusal("not a reaction: write it as `a + 2 b -> c`")
-    coefficients: dict[str, float] = defaultdict(float)
-    for sign, side in zip((-1, 1), sides, strict=True):
-        for term in re.split(r"\s\+\s", side):
-            for name, count in _members(term.strip(), names):
-                if not names[name]:
-                    raise Refusal(f"different structures have the id `{name}`")
-                coefficients[name] += sign * count
-    return dict(coefficients)
-
-
-def _members(term: str, names: Mapping[str, bool]) -> Iterator[tuple[str, float]]:
-    """An id wins over any other reading, so `2-butene`, `17` and `nh4+` are ids where molecules have them."""
-    match = _COEFFICIENT.fullmatch(term)
-    parts = [part.strip() for part in term.split("+")]
-    if term in names:
-        yield term, 1
-    elif match and match["id"] in names and not term.isdigit():
-        yield match["id"], float(match["numerator"]) / int(match["denominator"] or 1)
-    elif len(parts) > 1 and all(parts):
-        for part in parts:
-            yield from _members(part, names)
-    else:
-        unknown = match["id"] if match and " " in term else term
-        raise Refusal(f"no molecule has the id `{unknown}`")
+from deltaml.prediction.differences import Difference, Terms, collapsed, differences
+from deltaml.prediction.predictor import Predictor
+from deltaml.prediction.table import Table
+from deltaml.sheets.text import number
+from deltaml.study.recipe import Recipe
+from deltaml.units import ENERGY
 
 
 def terms_of(reaction: Reaction, cases: Mapping[str, Case], geometry: str) -> Terms | str:
     """The reaction over molecules that were predicted at this `geometry`, or why it has no value."""
     terms = {cases[name]: count for name, count in reaction.coefficients.items()}
-    gained: dict[str, float] = defaultdict(float)
-    for case, count in terms.items():
+    for case in terms:
         if case.status != OK:
             return f"`{case.id}`: {case.status}"
-        for number in case.molecule.numbers.tolist():
-            gained[chemical_symbols[number]] += count
-        gained["charge"] += count * case.molecule.charge
-    if excess := [f"{count:+.4g} {name}" for name, count in gained.items() if abs(count) > 1e-6]:
-        return f"not balanced: the products have {', '.join(excess)}"
+    if cause := imbalance((case.molecule, count) for case, count in terms.items()):
+        return cause
     if causes := collapsed(list(terms), geometry):
         case, cause = next(iter(causes.items()))
         return f"`{case.id}`: {cause}"
     return reaction.fault or terms
+
+
+def reaction_energies(
+    predictor: Predictor, reactions: Sequence[Reaction], cases: Mapping[str, Case], table: Path | None = None
+) -> list[Difference]:
+    """Of reactions over predicted `cases`. Their `table` may hold labels, and must hold baselines of kind reaction."""
+    recipe = predictor.trained.recipe
+    sums = [terms_of(reaction, cases, recipe.geometry) for reaction in reactions]
+    for column, (name, level) in enumerate(recipe.baseline_levels.items()):
+        if level.is_given_by_row:
+            values = _tabled(recipe, name, reactions, table)
+            if np.isnan(values).all():
+                raise Refusal(f"the baseline `{name}` needs a column `{name}` beside the reactions, in {level.unit}")
+            predictor.given.check_size(name, column, values)
+            sums = [_carrying(terms, name, column, value) for terms, value in zip(sums, values, strict=True)]
+            if carriers := [next(iter(terms)) for terms in sums if not isinstance(terms, str)]:
+                predictor.predict(carriers)
+    energies = list(differences(predictor, sums))
+    if recipe.kind != "reaction":
+        return energies
+    labels = _tabled(recipe, recipe.target, reactions, table).tolist()
+    return [energy._replace(reference=label) for energy, label in zip(energies, labels, strict=True)]
+
+
+def _tabled(recipe: Recipe, name: str, reactions: Sequence[Reaction], path: Path | None) -> np.ndarray:
+    """A level's value for each reaction in kcal/mol, under its name or its training column. NaN where it has none."""
+    level = recipe.levels[name]
+    headers = [name, level.column] if isinstance(level.column, str) else [name]
+    ids = dict.fromkeys((reaction.id for reaction in reactions), True)
+    cells = Table(path, lambda: ids).cells(headers, level) if path and not level.compute else None
+    if not cells:
+        return np.full(len(reactions), np.nan)
+    sign = -1 if level.negate else 1
+    return sign * ENERGY[level.unit] * np.array([number(cells[reaction.id].text) for reaction in reactions])
+
+
+def _carrying(terms: Terms | str, name: str, column: int, value: float) -> Terms | str:
+    """The terms with a copy of one molecule first, which carries all of the reaction's value of a baseline."""
+    if isinstance(terms, str):
+        return terms
+    if np.isnan(value):
+        return f"no value for the baseline `{name}`"
+    case = max(terms, key=lambda case: abs(terms[case]))
+    if not terms[case]:
+        return "nothing reacts"
+    carrier = replace(case, baselines=case.baselines.copy())
+    carrier.baselines[column] += value / terms[case]
+    return {carrier: terms[case]} | {other: count for other, count in terms.items() if other is not case}

@@ -15,9 +15,9 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.molecules.reading import Unreadable
 from deltaml.molecules.sources import contents, split_name
-from deltaml.prediction.table import text_column
 from deltaml.runtime.threads import granted
 from deltaml.sheets.cells import fold
+from deltaml.sheets.sheet import text_column
 
 LISTS = (".smi", ".smiles")
 TABLES = (".csv", ".tsv", ".xlsx")

@@ -1,29 +1,12 @@
-"""The tables that come with a request: columns joined to molecules, and columns of text."""
+"""The tables that come with a request: columns joined to molecules."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from deltaml.sheets.cells import find
 from deltaml.sheets.join import join_column
-from deltaml.sheets.records import SAMPLE, as_header, read_records
-from deltaml.sheets.sheet import Sheet, scan_sheet
+from deltaml.sheets.sheet import has_column
 from deltaml.study.level import Source
-
-
-def text_column(path: Path, column: str) -> Sheet:
-    """A column of text, without footers. A row without an id is kept, and called by its text."""
-    table = scan_sheet(path, [column])
-    named_by_text = scan_sheet(path, [column], id_column=column)
-    by_line = {row.line: row for row in (*named_by_text.rows, *table.rows)}
-    rows = [row for row in sorted(by_line.values()) if row.cells[0] or not row.aside]
-    return Sheet(table.name, table.labels, rows)
-
-
-def _has_column(path: Path, name: str, sheet: str | None = None) -> bool:
-    """Whether a table's head holds this name."""
-    records = read_records(path, [name], sheet).records
-    return any(find(cells, name) for record in records[:SAMPLE] for cells in as_header(record))
 
 
 class Cell(NamedTuple):
@@ -46,14 +29,14 @@ class Table:
         """The first of the columns that is there, by id. A file named as `source`'s is read as that one was."""
         same_file = source if source and source.table and source.table.name == self.path.name else None
         sheet = same_file.sheet if same_file else None
-        column: str | int | None = next((name for name in names if _has_column(self.path, name, sheet)), None)
+        column: str | int | None = next((name for name in names if has_column(self.path, name, sheet)), None)
         if column is None and same_file and isinstance(same_file.column, int):
             column = same_file.column
         if column is None:
             return None
         id_column = source.id_column if source else None
         if isinstance(id_column, str):
-            if not _has_column(self.path, id_column, sheet):
+            if not has_column(self.path, id_column, sheet):
                 id_column = None
         elif not same_file:  # a position means nothing in another file
             id_column = None

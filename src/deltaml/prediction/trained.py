@@ -15,7 +15,7 @@ from deltaml.fits.slopes import Slopes, Switched
 from deltaml.kernels.blocks import ComputedBlocks, SharedBlocks
 from deltaml.kernels.representation import Pieces, Representation
 from deltaml.levels.calculation import Electronic
-from deltaml.levels.kinds import exactly_zero
+from deltaml.levels.kinds import DIFFERENCES, exactly_zero
 from deltaml.levels.vetting import Vetter
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Packed
@@ -74,8 +74,9 @@ class Trained:
         """For each baseline, the judge of values that come with new molecules."""
         levels = self.recipe.baseline_levels
         return {
-            name: Vetter(self.molecules, values, level.reaches(self.recipe.kind))
+            name: Vetter(self.molecules, values, level.reaches(self.recipe.site_kind))
             for (name, level), values in zip(levels.items(), self.training_sites.baselines.T, strict=True)
+            if level.kind not in DIFFERENCES
         }
 
     def objection(self, molecule: Molecule) -> str:
@@ -88,7 +89,7 @@ class Trained:
             return f"no training molecule has charge {molecule.charge} with multiplicity {molecule.multiplicity}"
         if too_large := self.representation.size_objection(len(molecule.numbers), self.largest_size):
             return too_large
-        if self.posterior.task.elementwise:
+        if self.posterior.task.elementwise and self.recipe.has_absolute_labels:
             counts = np.sum(molecule.numbers[:, None] == self.elements, axis=0)
             if not self.posterior.prior.determines(counts[None]).all():
                 return "the training formulas do not determine its elements' offsets"
@@ -115,22 +116,29 @@ class Trained:
             baselines=baselines,
             counts=packed.flat.counts(self.elements),
             states=packed.states,
-            exactly_zero=exactly_zero(self.recipe.kind, packed),
+            exactly_zero=exactly_zero(self.recipe.site_kind, packed),
         )
         blocks = SharedBlocks(ComputedBlocks.of(self.representation, *known, *new))
-        return Encoded(descriptors, sites, replace(self.posterior, blocks=blocks), pieces)
+        posterior = replace(self.posterior, blocks=blocks)
+        if not self.recipe.has_absolute_labels:  # a molecule gets a value on some zero, which cancels in balanced sums
+            posterior = replace(posterior, prior=replace(posterior.prior, projector=np.eye(len(self.elements))))
+        return Encoded(descriptors, sites, posterior, pieces)
 
-    def assess(self, encoded: Encoded) -> Assessed:
-        """Each molecule's own value."""
-        prediction = self.predict(encoded, Observations.of(encoded.sites))
+    def assess(self, encoded: Encoded, sums: Observations | None = None) -> Assessed:
+        """Each molecule's own value, or else these sums over the encoded sites.
+
+        A deviation can be familiar only for a query of the kind that the model was calibrated on.
+        """
+        queries = sums or Observations.of(encoded.sites)
+        prediction = self._adjusted(encoded.posterior.predict(queries), queries, self._switched(encoded))
         deviations = np.sqrt(prediction.variances)
-        familiar = deviations <= min(self.calibration.familiar_limit, self.calibration.usable_limit)
-        no_larger = self._heavy_atoms(encoded.sites) <= self._heavy_atoms(self.training_sites).max()
-        return Assessed(prediction.means, deviations, familiar & no_larger)
-
-    def predict(self, encoded: Encoded, queries: Observations) -> Prediction:
-        """Any sums over the encoded sites."""
-        return self._adjusted(encoded.posterior.predict(queries), queries, self._switched(encoded))
+        larger = self._heavy_atoms(encoded.sites) > self._heavy_atoms(self.training_sites).max()
+        in_domain = queries.squared().observe(larger.astype(float)) == 0
+        if bool(sums) == bool(self.recipe.differences):
+            in_domain &= deviations <= self.calibration.familiar_limit
+        if sums or self.recipe.has_absolute_labels:
+            in_domain &= deviations <= self.calibration.usable_limit
+        return Assessed(prediction.means, deviations, in_domain)
 
     def predict_left_out(self, encoded: Encoded, labels: np.ndarray) -> Prediction:
         """Other structures of the molecules with these `labels`, each as if its group had not been trained on."""
@@ -142,9 +150,8 @@ class Trained:
         return prediction
 
     def _adjusted(self, prediction: Prediction, queries: Observations, switched: Switched) -> Prediction:
-        squared = queries if queries.operator is None else replace(queries, operator=queries.operator.power(2))
-        variances = prediction.variances + squared.observe(switched.variances)
-        factors = self.calibration.variance_factors(squared.counts)
+        variances = prediction.variances + queries.squared().observe(switched.variances)
+        factors = self.calibration.variance_factors(queries)
         return Prediction(prediction.means + queries.observe(switched.values), factors * variances)
 
     def _switched(self, encoded: Encoded) -> Switched:
@@ -169,7 +176,7 @@ class Trained:
     def _is_zero_by_definition(self, molecule: Molecule) -> bool:
         if len(molecule.numbers) > 1:
             return False
-        zero = exactly_zero(self.recipe.kind, Packed.of([molecule]))
+        zero = exactly_zero(self.recipe.site_kind, Packed.of([molecule]))
         return not self.posterior.prior.is_learned(replace(self.training_sites.take(slice(1)), exactly_zero=zero))[0]
 
     def _heavy_atoms(self, sites: Sites) -> np.ndarray:

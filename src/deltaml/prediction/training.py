@@ -12,7 +12,7 @@ from deltaml.fits.posterior import Posterior, Residuals
 from deltaml.fits.slopes import Slopes
 from deltaml.kernels.blocks import ComputedBlocks
 from deltaml.levels.calculators.builtin import CORRECTIONS
-from deltaml.levels.kinds import ENERGIES
+from deltaml.levels.kinds import DIFFERENCES, ENERGIES
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.prediction.calibration import Calibration
 from deltaml.prediction.copies import distorted_copies
@@ -30,10 +30,10 @@ _PROBES = 5
 
 
 def train(pipeline: Pipeline, recipe: Recipe, *, size: int | None = None, name: str = "model") -> Trained:
-    """Train on the pipeline's used molecules, or on the first `size` in order of rank."""
-    task = pipeline.task(recipe).take(pipeline.splits.ranking[:size])
+    """Train on the pipeline's used labels, or on the first `size` in order of rank."""
+    task = pipeline.as_observed(recipe, pipeline.task(recipe).take(pipeline.splits.ranking[:size]))
     if len(task) < 2:
-        raise Refusal("a model needs at least two labelled molecules")
+        raise Refusal("a model needs at least two labels")
     places = task.training.sites.places
     described = pipeline.described(recipe.description)
     descriptors = described.descriptors_alone(places)
@@ -45,9 +45,11 @@ def train(pipeline: Pipeline, recipe: Recipe, *, size: int | None = None, name: 
 
     if posterior.is_exact and len(task) <= MOST_EXACT_VARIANCES:
         left_out = posterior.residuals()
+        pairs = None if recipe.differences else posterior.left_out_pairs()
     else:
         posterior = replace(posterior, inverse_cholesky=None)  # which frees its memory
         posterior, left_out = _calibrated_on_a_sample(posterior, fitter)
+        pairs = None
     if fitter.model.robust:
         left_out.values[outliers.indices] = np.nan
 
@@ -57,7 +59,7 @@ def train(pipeline: Pipeline, recipe: Recipe, *, size: int | None = None, name: 
         blocks = ComputedBlocks.of(representation, descriptors, copy_descriptors)
         slopes, left_out = Slopes.fit(replace(posterior, blocks=blocks), distorted.copies, left_out)
 
-    calibration = Calibration.of(left_out, posterior.training, recipe.kind in ENERGIES)
+    calibration = Calibration.of(left_out, posterior.training, pairs, recipe.kind in (*ENERGIES, *DIFFERENCES))
     trained = Trained(
         name,
         recipe,
@@ -70,13 +72,14 @@ def train(pipeline: Pipeline, recipe: Recipe, *, size: int | None = None, name: 
         slopes,
         copy_descriptors,
     )
+    outlier_ids = pipeline.label_ids(task.training.rows[outliers.indices])
     trained.notes = {
         "calculators": releases(recipe),
         "conditions": {name: found for name, found in dataset.inputs.conditions.items() if name in recipe.levels},
         "validated": error_summary(calibration.residuals) | {"grouping": pipeline.splits.grouping},
         "outliers": [
-            {"id": molecules[index].id, "residual": residual, "score": score}
-            for index, residual, score in zip(*outliers.as_lists(), strict=True)
+            {"id": outlier, "residual": residual, "score": score}
+            for outlier, _, residual, score in zip(outlier_ids, *outliers.as_lists(), strict=True)
         ],
         "probes": _probes(pipeline, trained, places),
     }

@@ -47,6 +47,7 @@ def _from_version_1(record: Record) -> Record:
         "calibration.deviations": record["deviations"],
         "calibration.rarities": np.zeros(len(record["elements"])),
         "calibration.usable": np.inf,
+        "calibration.isomers": 1.0,
         "calibration.familiar": float(np.quantile(record["deviations"], 0.99)),
         "notes.outliers": [],
         "prior.noise_ratios": np.ones(1),

@@ -22,6 +22,8 @@ def closing_lines(folder: Path, unit: str) -> str:
     tables = folder / "tables"
     lines = _counts_and_drops(tables) + _outliers(tables / "outliers.csv", unit)
     curves = read_table(tables / "learning_curves.csv")
+    if curves["mae_relative"].isna().all():
+        del curves["mae_relative"]
     if curves["size"].any():
         lines += _aligned(f"Learning curves ({unit})", curves)
     else:
@@ -37,11 +39,12 @@ def closing_lines(folder: Path, unit: str) -> str:
 
 
 def _counts_and_drops(tables: Path) -> list[str]:
-    status = read_table(tables / "molecules.csv")["status"]
+    rows = "reactions" if (tables / "reactions.csv").exists() else "molecules"
+    status = read_table(tables / f"{rows}.csv")["status"]
     used = (status == USED).sum()
     unlabelled = (status == UNLABELLED).sum()
     dropped = len(status) - used - unlabelled
-    lines = [f"{len(status)} molecules: {used} used, {unlabelled} unlabelled"]
+    lines = [f"{len(status)} {rows}: {used} used, {unlabelled} unlabelled"]
     path = tables / "dropped.csv"
     notes = read_table(path)  # the dropped molecules, then the table rows without a molecule
     for heading, group in (("Dropped", notes[:dropped]), ("Table rows that match no molecule", notes[dropped:])):

@@ -81,8 +81,8 @@ def findings(
 ) -> list[Target]:
     """Each target for which a model predicted something."""
     need_of = {tuple(row[name] for name in _ROUTE): row for row in rows_of(needs)}
-    place_of = {name: place for place, name in enumerate(dataset.inputs.ids)}
-    random_keys = lots(dataset.inputs.ids, seed, "plot")
+    place_of = {name: place for place, name in enumerate(dataset.row_ids)}
+    random_keys = lots(dataset.row_ids, seed, "plot")
     by_point = predictions.groupby(CURVE, sort=False)
     routes: dict[str, list[Route]] = {}
     for (target, baseline, model), rows in curves[curves["mae"].notna()].groupby(_ROUTE, sort=False):
@@ -109,7 +109,7 @@ def plot_data(study: Study, dataset: Dataset, targets: list[Target]) -> dict[str
     """What the page's plots need, with as many of each route's points as fit in 2 MB."""
     routes = [route for target in targets for route in target.routes]
     baselines = list(dict.fromkeys(route.baseline for route in routes))
-    card = cache(lambda place: Card.of(dataset.molecules[place]))
+    card = cache(lambda place: Card.of(dataset.row_molecules[place]))
 
     def series(route: Route, most: int) -> dict[str, Any]:
         rows = [row for size, row in sorted(route.curve.items()) if size]
@@ -150,5 +150,5 @@ def _target(dataset: Dataset, name: str, routes: list[Route]) -> Target:
     comparable = [route for route in routes if route.need] or routes
     marked = [route for route in comparable if route.need and route.need["best"]]
     best = min(marked or comparable, key=lambda route: route.last["mae"])
-    worst = [Card.of(dataset.molecules[point.place])._asdict() | point._asdict() for point in best.points[:_WORST]]
+    worst = [Card.of(dataset.row_molecules[point.place])._asdict() | point._asdict() for point in best.points[:_WORST]]
     return Target(name, routes, best, worst)

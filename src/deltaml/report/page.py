@@ -37,13 +37,17 @@ def render(study: Study, dataset: Dataset, grouping: str, folders: Iterable[Path
 
     seed = study.validation.seed
     decimals = 2 + math.ceil(math.log10(ENERGY[study.unit]))  # enough for 0.01 kcal/mol
-    targets = findings(dataset, seed, table("learning_curves"), table("routes"), table("predictions"))
+    curves = table("learning_curves")
+    targets = findings(
+        dataset, seed, curves.assign(mae=curves[study.goal.column]), table("routes"), table("predictions")
+    )
     pictures = [path for path in files.values() if path.suffix == ".png" and path.stat().st_size <= _LARGEST_PICTURE]
     drops = list(dataset.drops.values())
     template = _environment(decimals).get_template("report.html.j2")
     return template.render(
         study=study,
         grouping=grouping,
+        noun=dataset.row_noun,
         statuses=Counter(dataset.status),
         drops=drops,
         unmatched=dataset.inputs.unmatched,

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deltaml.errors import Refusal
-from deltaml.sheets.cells import count_filled, fold, has_number, has_value, plain_numbers, split_number
+from deltaml.sheets.cells import count_filled, find, fold, has_number, has_value, plain_numbers, split_number
 from deltaml.sheets.layout import Layout, find_layout
-from deltaml.sheets.records import GRID, SAMPLE, Record, check_extent, read_records
+from deltaml.sheets.records import GRID, SAMPLE, Record, as_header, check_extent, read_records
 
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|count|mae|rmse):?", re.IGNORECASE)
 
@@ -133,3 +133,18 @@ def _column(layout: Layout, records: list[_Fitted], position: int) -> list[str]:
     cells = ["" if record.fault else record.cells[position] for record in records]
     context = (cell for record in records[:SAMPLE] for cell in record.cells)
     return plain_numbers(cells, place, context, typed=layout.separator == GRID)
+
+
+def text_column(path: Path, column: str) -> Sheet:
+    """A column of text, without footers. A row without an id is kept, and called by its text."""
+    table = scan_sheet(path, [column])
+    named_by_text = scan_sheet(path, [column], id_column=column)
+    by_line = {row.line: row for row in (*named_by_text.rows, *table.rows)}
+    rows = [row for row in sorted(by_line.values()) if row.cells[0] or not row.aside]
+    return Sheet(table.name, table.labels, rows)
+
+
+def has_column(path: Path, name: str, sheet: str | None = None) -> bool:
+    """Whether a table's head holds this name."""
+    records = read_records(path, [name], sheet).records
+    return any(find(cells, name) for record in records[:SAMPLE] for cells in as_header(record))

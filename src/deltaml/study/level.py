@@ -1,5 +1,6 @@
 """A level as the study file declares it."""
 
+import builtins
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Literal, Self, get_args, get_type_hints
@@ -21,7 +22,7 @@ from pydantic import (
 from deltaml.levels.calculators import Calculator
 from deltaml.levels.calculators.builtin import BUILT_IN, PySCF
 from deltaml.levels.calculators.registry import calculator_type, is_method, method_names
-from deltaml.levels.kinds import Kind, by_number, convert, reachable
+from deltaml.levels.kinds import DIFFERENCES, Kind, by_number, convert, reachable
 from deltaml.molecules.packing import Flat
 from deltaml.study.fields import Geometry, Located, Section, Unit, nearest, one_of
 from deltaml.units import ENERGY
@@ -75,6 +76,12 @@ class Level(Source):
     atomize: bool = False
     atoms: dict[Annotated[str, one_of(chemical_symbols[1:])], float] | None = None
     negate: bool = False
+    absolute: str | None = None  # of differences: the level that has the same method's values for single molecules
+
+    @builtins.property
+    def is_given_by_row(self) -> bool:
+        """Whether it is read for whole reactions or complexes, and so says nothing of their molecules."""
+        return not self.compute and self.kind in ("reaction", "interaction")
 
     def calculator(self) -> Calculator:
         """The calculator of a computed level, with its options."""
@@ -175,8 +182,10 @@ class Level(Source):
             problems.append("a gap is intensive: remove `kind` and `atomize`")
         elif self.atomize and self.reaches("atomization") != "atomization":
             problems.append("`atomize` needs energies, and `atoms` with the free atoms' values in this level's unit")
-        elif self.compute and self.kind and self.reaches(self.kind) != self.kind:
+        elif self.compute and self.kind and self.kind not in DIFFERENCES and self.reaches(self.kind) != self.kind:
             problems.append(f"{self.compute} gives {self.native_kind()} values, which cannot become {self.kind} ones")
+        if self.absolute and self.kind not in DIFFERENCES:
+            problems.append("`absolute` is for a level of reaction, interaction or relative energies")
         if self.atoms and self.native_kind() != "total":
             problems.append("`atoms` needs `atomize: true` or `kind: total`")
         if self.native_kind() == "formation" and self.energy not in (None, "h"):

@@ -16,16 +16,19 @@ from deltaml import shipped
 from deltaml.errors import Refusal
 from deltaml.molecules.datasets import DATASETS
 from deltaml.sheets.text import decode
+from deltaml.study.differences import unlearnable
 from deltaml.study.explore import Explore, Search, unanswerable
 from deltaml.study.fields import Section, nearest
 from deltaml.study.level import Source
-from deltaml.study.schema import Goal, Molecules, Screen, Study, Validation
+from deltaml.study.recipe import PAIRING
+from deltaml.study.schema import Goal, Molecules, Reactions, Screen, Study, Validation
 
 INLINE = Path("<config>")
 """In place of a file, for a study whose keys are all given as overrides."""
 
 _SECTIONS: dict[tuple[str, int], type[Section]] = {
     ("molecules", 2): Molecules,
+    ("reactions", 2): Reactions,
     ("validation", 2): Validation,
     ("goal", 2): Goal,
     ("screen", 2): Screen,
@@ -94,7 +97,7 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run
         problems.append("targets: name at least one level to predict")
     try:
         study = Study.model_validate(raw, context={"folder": folder, "levels": _level_names(raw)})
-        problems += [*_unpaired(study), *unanswerable(study)]
+        problems += list(unlearnable(study)) or [*_unpaired(study), *unanswerable(study)]
     except ValidationError as error:
         problems += _described(error)
     if problems:
@@ -179,15 +182,14 @@ def _section_holding(steps: list[str]) -> type[Section]:
 
 
 def _unpaired(study: Study) -> Iterator[str]:
-    remedy = "a level is not its own baseline, and an intensive level goes only with intensive ones"
     priced = dict.fromkeys(name for recipe in study.recipes for name in recipe.levels)
     if study.goal.costs and (unpriced := [name for name in priced if name not in study.goal.costs]):
         yield f"goal.costs: give a cost for `{'`, `'.join(unpriced)}` too"
     for target in study.targets:
         if all(recipe.target != target for recipe in study.recipes):
-            yield f"targets: no baseline can be compared with `{target}`: {remedy}"
+            yield f"targets: no baseline can be compared with `{target}`: {PAIRING}"
     if not study.targets:
         return
     for names in study.baselines:
         if not set(names) & set(study.targets) and all(recipe.baselines != names for recipe in study.recipes):
-            yield f"baselines: `{'+'.join(names)}` can be compared with no target: {remedy}"
+            yield f"baselines: `{'+'.join(names)}` can be compared with no target: {PAIRING}"

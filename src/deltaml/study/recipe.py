@@ -13,12 +13,18 @@ from pydantic import PositiveFloat, ValidationInfo, field_validator
 from deltaml.fits.model import Model
 from deltaml.levels.calculation import AS_GIVEN, Calculation, relaxation
 from deltaml.levels.calculators.builtin import BUILT_IN
-from deltaml.levels.kinds import Kind
+from deltaml.levels.kinds import DIFFERENCES, ENERGIES, Kind
 from deltaml.models import model_named
 from deltaml.study.fields import Distinct, Geometry, Listed, ModelName, Section, Unit, nearest
 from deltaml.study.level import Level, Source, State
 
 FEATURE_METHODS = [method for method, calculator in BUILT_IN.items() if calculator.feature_prefix]
+
+PAIRING = (
+    "a level is not its own baseline, an intensive level goes only with intensive ones, differences that are read "
+    "serve only a target of their kind, and an interaction energy's baseline is computed or of that kind"
+)
+"""Why a recipe may not be `comparable`."""
 
 
 class Protocol(NamedTuple):
@@ -98,7 +104,8 @@ class Recipe(Section):
     @cached_property
     def baseline_levels(self) -> dict[str, Level]:
         """Each baseline, following the target where it leaves its property or kind open."""
-        return {name: self.levels[name].following(self.target_level) for name in self.baselines}
+        leading = self.levels[self.target_level.absolute or self.target]
+        return {name: self.levels[name].following(leading) for name in self.baselines}
 
     @property
     def baseline_label(self) -> str:
@@ -110,21 +117,46 @@ class Recipe(Section):
         return self.target_level.own_kind()
 
     @property
+    def differences(self) -> Kind | None:
+        """The target's kind, if its values are differences."""
+        return self.kind if self.kind in DIFFERENCES else None
+
+    @property
+    def has_absolute_labels(self) -> bool:
+        """Whether any label is the value of one molecule."""
+        return not self.differences or bool(self.target_level.absolute)
+
+    @property
+    def site_kind(self) -> Kind:
+        """The kind that the values of single molecules are brought to. Differences leave them as they come."""
+        absolute = self.target_level.absolute
+        return self.levels[absolute].own_kind() if absolute else self.kind
+
+    @property
     def intensive(self) -> bool:
         return self.kind == "intensive"
 
     @cached_property
     def elementwise(self) -> bool:
-        """Whether the shift is one offset for each element, as total energies need."""
-        if self.kind == "total":
+        """Whether the shift is one offset for each element, as total energies need. Differences determine none."""
+        if self.site_kind == "total" or not self.has_absolute_labels:
             return True
-        return bool(self.baselines) and self.baseline_levels[self.baselines[0]].reaches(self.kind) == "total"
+        return bool(self.baselines) and self.baseline_levels[self.baselines[0]].reaches(self.site_kind) == "total"
 
     @property
     def comparable(self) -> bool:
         """Whether the baselines can serve: a level is not its own baseline, and a gap is none for an energy."""
-        alike = all((level.own_kind() == "intensive") == self.intensive for level in self.baseline_levels.values())
-        return alike and self.target not in self.baselines
+        own = (self.target, self.target_level.absolute)
+        return all(name not in own and self._can_correct(level) for name, level in self.baseline_levels.items())
+
+    def _can_correct(self, baseline: Level) -> bool:
+        if not baseline.compute and baseline.kind in DIFFERENCES:
+            return baseline.kind == self.kind and not self.has_absolute_labels
+        if self.kind == "interaction" and not baseline.compute:  # nothing is read for fragments
+            return False
+        if self.differences:
+            return baseline.native_kind() in (*ENERGIES, "extensive")
+        return (baseline.own_kind() == "intensive") == self.intensive
 
     @property
     def protocol(self) -> Protocol:
@@ -140,8 +172,11 @@ class Recipe(Section):
 
     def training_requirements(self, groups: Source | None = None) -> Requirements:
         """What training takes, with the user's own `groups` if there are any."""
-        levels = {self.target: self.target_level} | self.baseline_levels
-        return Requirements(self.protocol, levels, (self.target,), (self,), self.description.features, groups)
+        levels = {self.target: self.target_level} | self.levels | self.baseline_levels
+        features = self.description.features
+        return Requirements(
+            self.protocol, levels, (self.target,), (self,), features, groups, differences=self.differences
+        )
 
     def prediction_requirements(self) -> Requirements:
         """What is computed for a new molecule. Its label never is, and supplied baselines come with it."""
@@ -160,6 +195,7 @@ class Requirements:
     features: tuple[str, ...] = ()  # methods
     groups: Source | None = None
     classes: Source | None = None
+    differences: Kind | None = None  # the targets' kind, if their values are differences
 
     @property
     def given_levels(self) -> dict[str, Level]:
@@ -193,7 +229,7 @@ class Requirements:
     def _computed_uses(self) -> list[_Use]:
         uses = [_Use(name, level, level.own_kind()) for name, level in self.levels.items()]
         for recipe in self.recipes:
-            uses += [_Use(name, level, recipe.kind) for name, level in recipe.baseline_levels.items()]
+            uses += [_Use(name, level, recipe.site_kind) for name, level in recipe.baseline_levels.items()]
         return [use for use in uses if use.level.compute]
 
 

@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from deltaml.fits.splits import Splitting
+from deltaml.levels.kinds import DIFFERENCES, Kind
 from deltaml.molecules.datasets import DATASETS
 from deltaml.study.explore import Explore
 from deltaml.study.fields import Distinct, Geometry, Listed, Located, ModelName, Section, Unit, nearest, one_of
@@ -100,6 +101,12 @@ class Molecules(Section):
         return self
 
 
+class Reactions(Section):
+    """A `table` with the columns `id` and `reaction`."""
+
+    table: Located
+
+
 class Validation(Section):
     """How molecules are split into folds."""
 
@@ -136,11 +143,20 @@ class Validation(Section):
 
 
 class Goal(Section):
-    """The `error` to reach, in the study's unit, what one value of each level `costs`, and the `molecules` wanted."""
+    """The `error` to reach, in the study's unit, what one value of each level `costs`, and the `molecules` wanted.
+
+    `of` says which error counts: that of the values, or of the differences within groups.
+    """
 
     error: PositiveFloat | None = None
+    of: Annotated[Literal["absolute", "relative"], one_of(("absolute", "relative"))] = "absolute"
     costs: dict[LevelName, NonNegativeFloat] = Field(default={})
     molecules: PositiveInt = 10_000
+
+    @property
+    def column(self) -> str:
+        """The error that counts, in `learning_curves.csv`."""
+        return "mae_relative" if self.of == "relative" else "mae"
 
 
 class Screen(Section):
@@ -154,6 +170,7 @@ class Study(Section):
 
     name: Annotated[str, AfterValidator(_folder_name)]
     molecules: Molecules
+    reactions: Reactions | None = None
     geometry: Geometry = "as_given"
     unit: Unit = "kcal/mol"
     levels: dict[Annotated[str, AfterValidator(_level_name)], Level] = Field(default={})
@@ -189,12 +206,21 @@ class Study(Section):
         built_in = DATASETS[self.molecules.dataset].levels if self.molecules.dataset else {}
         return {name: Level.model_validate(level) for name, level in built_in.items()} | self.levels
 
+    @property
+    def differences(self) -> Kind | None:
+        """The targets' kind, if their values are differences. Without targets, `reactions` say so."""
+        if not self.targets:
+            return "reaction" if self.reactions else None
+        kind = self.declared[self.targets[0]].own_kind()
+        return kind if kind in DIFFERENCES else None
+
     @cached_property
     def columns(self) -> dict[str, Level]:
         """Every level as `molecules.csv` shows it: where it is open, following the first target."""
         if not self.targets:
             return self.declared
         first_target = self.declared[self.targets[0]]
+        first_target = self.declared.get(first_target.absolute or "", first_target)
         return {
             name: level if name in self.targets else level.following(first_target)
             for name, level in self.declared.items()
@@ -202,8 +228,9 @@ class Study(Section):
 
     def recipe(self, target: str, baselines: tuple[str, ...], model: str) -> Recipe:
         """How the study would predict any of its levels from any others."""
+        names = filter(None, (target, self.declared[target].absolute, *baselines))
         return Recipe(
-            levels={name: self.declared[name] for name in (target, *baselines)},
+            levels={name: self.declared[name] for name in names},
             target=target,
             baselines=baselines,
             model=model,
@@ -253,13 +280,17 @@ class Study(Section):
             tuple(features),
             groups=self.validation.own_groups,
             classes=self.explore.classes if self.explore else None,
+            differences=self.differences,
         )
 
     def selecting_requirements(self) -> Requirements:
         """What `select` takes: the features, and the last target's labels. One that we would compute has none yet."""
         targets = tuple(name for name in self.targets[-1:] if not self.declared[name].compute)
         levels = {name: self.declared[name] for name in targets}
-        return Requirements(self.protocol, levels, targets, features=self.selecting.features)
+        groups = self.validation.own_groups if self.differences == "relative" else None
+        return Requirements(
+            self.protocol, levels, targets, (), self.selecting.features, groups, differences=self.differences
+        )
 
     def _with_last_baseline(self, model: str) -> Description:
         return Description.of(model, [self.declared[name] for name in self.baselines[-1]], self.features)

@@ -62,7 +62,7 @@ def _cells_by_column(table: pd.DataFrame) -> Iterable[list[Any]]:
 
 
 def _text_columns(table: str, columns: list[str]) -> list[str]:
-    if table == "molecules":  # its other columns have the user's names
+    if table in ("molecules", "reactions"):  # their other columns have the user's names
         return [name for name in columns if name in ("id", "formula", "status")]
     if table == "classes":
         return [name for name in columns if name != "fold"]

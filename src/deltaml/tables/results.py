@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from deltaml.fits.contrasts import centred
 from deltaml.fits.task import fit_shift
 from deltaml.pipeline.crossval import CrossValidation, Result
-from deltaml.pipeline.dataset import Dataset
+from deltaml.pipeline.dataset import UNLABELLED, USED, Dataset
+from deltaml.pipeline.pipeline import Pipeline
 from deltaml.tables.files import CURVE, Tables
 from deltaml.tables.routes import routes_table
 from deltaml.units import ENERGY
 
 _FIT_COLUMNS = [*CURVE, "fold", "sigma", "lambda", "inner_mae", "on_bound", "solver", "tuned_on", "weights"]
 _PREDICTION_COLUMNS = [*CURVE, "fold", "id", "reference", "predicted", "baseline_value"]
-_CURVE_COLUMNS = [*CURVE, "mae", "mae_std", "rmse", "r2", "count", "mae_offsets"]
+_CURVE_COLUMNS = [*CURVE, "mae", "mae_std", "rmse", "r2", "count", "mae_offsets", "mae_relative"]
 _OUTLIER_COLUMNS = ["id", "target", "baseline", "model", "size", "residual", "score", "discounted"]
 _SHIFT_COLUMNS = ["baseline", "target", "shift", "shift_se", "mae_raw", "mae_shifted", "count"]
 
@@ -43,27 +45,45 @@ def all_tables(crossval: CrossValidation) -> Tables:
     curves = [point._asdict() | _errors(results, unit) for point, results in by_point.items()]
     learning_curves = pd.DataFrame(curves, columns=_CURVE_COLUMNS)
     return {
-        "molecules": molecules_table(dataset, study.unit),
+        **input_tables(dataset, study.unit),
         "dropped": pd.DataFrame([note._asdict() for note in dataset.notes], columns=["id", "place", "cause"]),
         "splits": _splits(crossval),
         "fits": _fits(by_point, unit),
-        "predictions": _predictions(by_point, dataset.inputs.ids, unit),
-        "outliers": _outliers(by_point, dataset.inputs.ids, unit),
+        "predictions": _predictions(by_point, dataset.row_ids, unit),
+        "outliers": _outliers(by_point, crossval.pipeline, unit),
         "learning_curves": learning_curves,
-        "routes": routes_table(study, learning_curves),
+        "routes": routes_table(study, learning_curves, len(dataset) / len(dataset.row_ids)),
         "shifts": _shifts(crossval, unit),
     }
 
 
-def molecules_table(dataset: Dataset, unit: str) -> pd.DataFrame:
-    """Each molecule with its status and levels."""
+def input_tables(dataset: Dataset, unit: str) -> Tables:
+    """The table `molecules`, and for a study of reactions then the table `reactions`. The last has the rows."""
+    ids = {"id": dataset.row_ids, "formula": [molecule.formula for molecule in dataset.row_molecules]}
+    levels = dataset.requirements.levels
+    rows = ids | {"status": dataset.status} | {name: dataset.row_values(name) / ENERGY[unit] for name in levels}
+    if dataset.requirements.differences != "reaction":
+        charges, multiplicities = dataset.inputs.packed.states[: len(dataset.row_ids)].T
+        return {"molecules": pd.DataFrame(rows | {"charge": charges, "multiplicity": multiplicities})}
+    return {"molecules": _species(dataset, unit), "reactions": pd.DataFrame(rows)}
+
+
+def _species(dataset: Dataset, unit: str) -> pd.DataFrame:
+    assert dataset.inputs.sums
+    status = [UNLABELLED] * len(dataset)
+    for row in dataset.used.tolist():
+        for place in dataset.inputs.sums.members(row):
+            status[place] = USED
+    for place, note in dataset.molecule_drops.items():
+        status[place] = note.cause
+    levels = [name for name, level in dataset.requirements.levels.items() if not level.is_given_by_row]
     charges, multiplicities = dataset.inputs.packed.states.T
     return pd.DataFrame(
         {
             "id": dataset.inputs.ids,
             "formula": [molecule.formula for molecule in dataset.molecules],
-            "status": dataset.status,
-            **{name: dataset.level(name).values / ENERGY[unit] for name in dataset.requirements.levels},
+            "status": status,
+            **{name: dataset.level(name).values / ENERGY[unit] for name in levels},
             "charge": charges,
             "multiplicity": multiplicities,
         }
@@ -72,7 +92,7 @@ def molecules_table(dataset: Dataset, unit: str) -> pd.DataFrame:
 
 def _splits(crossval: CrossValidation) -> pd.DataFrame:
     dataset = crossval.pipeline.dataset
-    ids = np.array(dataset.inputs.ids, dtype=object)[dataset.used]
+    ids = np.array(dataset.row_ids, dtype=object)[dataset.used]
     parts = []
     for fold in range(crossval.splits.fold_count):
         members = crossval.members(fold)
@@ -103,7 +123,7 @@ def _predictions(by_point: dict[_Point, list[Result]], ids: Sequence[str], unit:
             {
                 **point._asdict(),
                 "fold": result.fold,
-                "id": id_array[result.test.sites.places],
+                "id": id_array[result.test.rows],
                 "reference": result.test.values / unit,
                 "predicted": result.predicted / unit,
                 "baseline_value": result.test.first_baseline / unit,
@@ -115,15 +135,15 @@ def _predictions(by_point: dict[_Point, list[Result]], ids: Sequence[str], unit:
     return _stacked(parts, _PREDICTION_COLUMNS)
 
 
-def _outliers(by_point: dict[_Point, list[Result]], ids: Sequence[str], unit: float) -> pd.DataFrame:
+def _outliers(by_point: dict[_Point, list[Result]], pipeline: Pipeline, unit: float) -> pd.DataFrame:
     """For each route, every label that some fit found contradicted, as the largest such fit saw it. Worst first."""
     rows = [
         point._asdict()
-        | {"id": ids[place], "residual": residual / unit, "score": score}
+        | {"id": name, "residual": residual / unit, "score": score}
         | {"discounted": result.recipe.load_model().robust}
         for point, results in by_point.items()
         for result in results
-        for place, residual, score in zip(*result.outliers, strict=True)
+        for name, residual, score in zip(pipeline.label_ids(result.outliers.indices), *result.outliers[1:], strict=True)
     ]
     found = pd.DataFrame(rows, columns=_OUTLIER_COLUMNS).sort_values(["size", "score"], ascending=False, kind="stable")
     largest = found.drop_duplicates(["id", "target", "baseline", "model"])
@@ -135,11 +155,13 @@ def _errors(folds: list[Result], unit: float) -> dict[str, Any]:
     references = []
     predictions = []
     shifted = []
+    groups = []
     for fold in folds:
         has_prediction = np.isfinite(fold.predicted)
         if has_prediction.any():
             references.append(fold.test.values[has_prediction] / unit)
             predictions.append(fold.predicted[has_prediction] / unit)
+            groups.append(fold.test.groups[has_prediction])
             shifted.append(fold.shifted[has_prediction] / unit)
     if not references:
         return {"count": 0}
@@ -155,7 +177,16 @@ def _errors(folds: list[Result], unit: float) -> dict[str, Any]:
         "r2": np.corrcoef(reference, predicted)[0, 1] ** 2 if both_vary else np.nan,
         "count": len(errors),
         "mae_offsets": np.abs(np.concatenate(shifted) - reference).mean(),
+        "mae_relative": _mae_within_groups(errors, np.concatenate(groups)),
     }
+
+
+def _mae_within_groups(errors: np.ndarray, groups: np.ndarray) -> float:
+    """After each group's mean is taken from both sides, over the groups of several labels."""
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    means = np.bincount(group_of, errors) / sizes
+    in_company = sizes[group_of] > 1
+    return float(np.abs(errors - means[group_of])[in_company].mean()) if in_company.any() else np.nan
 
 
 def _shifts(crossval: CrossValidation, unit: float) -> pd.DataFrame:
@@ -168,8 +199,12 @@ def _shifts(crossval: CrossValidation, unit: float) -> pd.DataFrame:
         if not recipe.baselines or repeated or recipe.model != study.models[0]:
             continue
         labels = pipeline.labels(recipe).take(pipeline.dataset.used)
+        if recipe.kind == "relative":
+            labels = centred(labels.in_groups(pipeline.splits.groups))
         delta = (labels.values - labels.first_baseline) / unit
-        residuals = (labels.values - fit_shift(labels, recipe.elementwise).mean(labels)) / unit
+        residuals = (
+            labels.values - fit_shift(labels, recipe.elementwise or bool(recipe.differences)).mean(labels)
+        ) / unit
         rows.append(
             {
                 "baseline": recipe.baseline_label,
