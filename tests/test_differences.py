@@ -20,6 +20,7 @@ from deltaml.fits.observations import Observations, Sites
 from deltaml.molecules.complexes import fragments_of
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.states import read_molecules
+from deltaml.prediction import file
 from deltaml.study.loading import load_study
 from deltaml.units import ENERGY
 
@@ -92,6 +93,12 @@ def test_reverses_and_cycles_are_exact_and_absolute_values_are_refused(folder):
     forward, reverse, second, third = deltaml("reactions model.h5 species.xyz new.csv -o out.csv")["predicted"]
     assert forward == -reverse != 0
     assert forward + second + third == pytest.approx(0, abs=1e-8)
+    frames = io.read("species.xyz", ":")
+    unlike = [frames[0], frames[-1]]
+    for frame in unlike:
+        frame.info["set"] = "one"
+    io.write("unlike.xyz", unlike)
+    assert deltaml("rank model.h5 unlike.xyz --group set -o out.csv")["status"][1].startswith("not balanced")
     with pytest.raises(SystemExit, match="saw only reaction energies"):
         deltaml("predict model.h5 species.xyz -o out.csv")
 
@@ -111,6 +118,7 @@ def test_a_bad_reaction_costs_its_row_and_shared_species_share_a_fold(folder):
     tables = tables_of(folder / "reactions.yaml")
     causes = tables["dropped"].set_index("id")["cause"].str[:12].to_dict()
     assert causes == {"unbalanced": "not balanced", "unknown": "no molecule ", "idle": "nothing reac"}
+    assert tables["reactions"].set_index("id")["gfn2"][list(causes)].isna().all()
     groups = tables["splits"].query("fold == 0").set_index("id")["group"]
     assert groups["reverse"] == groups[table["id"][40]]
     assert groups.nunique() == len(table)
@@ -131,6 +139,8 @@ def test_a_baseline_may_be_given_for_whole_reactions(folder):
     found = deltaml("reactions model.h5 species.xyz reactions.csv -o out.csv")
     assert found["predicted"].tolist() == pytest.approx(table["energy"].tolist(), abs=0.1)
     assert found["reference"].tolist() == table["energy"].tolist()
+    with pytest.raises(SystemExit, match="Use `deltaml reactions`"):
+        deltaml("rank model.h5 species.xyz --group formula -o out.csv")
     table.to_csv("bare.csv", index=False)
     with pytest.raises(SystemExit, match="needs a column `dft`"):
         deltaml("reactions model.h5 species.xyz bare.csv -o out.csv")
@@ -152,6 +162,7 @@ def test_absolute_labels_join_the_differences_but_give_no_test_label_away(folder
     mixed = maes(tables_of(study))
     assert 0.3 < mixed[1] < 0.7 * alone[1]
     deltaml("train reactions.yaml -o model.h5")
+    assert file.load(folder / "model.h5").notes["validated"]["mae"] > 0.3
     found = deltaml("predict model.h5 species.xyz -o out.csv").set_index("id")["predicted"]
     assert (found - energies.set_index("id")["e"] * ENERGY["hartree"]).abs().median() < 1
 
@@ -263,6 +274,16 @@ def test_relative_energies_do_not_depend_on_each_groups_zero(folder):
     assert picks.str.rpartition("_")[0].value_counts().tolist() == [6, 6]
 
 
+def test_an_ion_has_its_own_zero(folder):
+    frames = io.read("conformers.xyz", ":")
+    ions = [frame.copy() for frame in frames[:6]]
+    for ion in ions:
+        ion.info = {"id": ion.info["id"] + "+", "charge": 1}
+    io.write("conformers.xyz", frames + ions)
+    edit_study(folder / "conformers.yaml", validation={})
+    assert max(maes(tables_of(folder / "conformers.yaml"))) < 0.6
+
+
 def test_total_energies_of_conformers_have_a_relative_error_that_can_be_the_goal(folder):
     study = folder / "conformers.yaml"
     add_levels(study, {"gfn2": {"compute": "gfn2"}}, goal={"error": 0.5, "of": "relative"})
@@ -301,6 +322,9 @@ def test_the_estimator_takes_each_kind(folder, examples):
     energies = np.array([dimer.info["ccsdt"] for dimer in dimers])
     model = DeltaRegressor(kind="interaction", unit="eV", cache=examples / "cache").fit(dimers[::2], energies[::2])
     assert model.score(dimers[1:11:2], energies[1:11:2]) > 0.9
+
+    with pytest.raises(Refusal, match="belongs to its structure"):
+        DeltaRegressor(kind="interaction", geometry="gfn2").fit(dimers, energies)
 
     conformers = io.read("conformers.xyz", ":60")
     barriers = np.tile(1 - np.cos(np.radians(3 * np.arange(0, 120, 20))), 10)

@@ -27,7 +27,7 @@ from deltaml.runtime.progress import progress
 from deltaml.units import ENERGY
 
 _AFTER_THE_VALUE = ("lower", "upper", "in_domain", "status")
-_COMMANDS_OF = {"reaction": ("reactions", "rank"), "interaction": ("predict",), "relative": ("rank",)}
+_COMMAND_OF = {"reaction": "reactions", "interaction": "predict", "relative": "rank"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ def predict(request: Request) -> None:
         for cases in as_interactions(predictor, batches) if command.recipe.kind == "interaction" else batches:
             write((case.id, *tally.cells(case.id, case), "; ".join(case.nearest)) for case in cases)
             for case in cases:
-                tally.compare(case, case.label, case.first_baseline, case.shifted)
+                label = np.nan if command.recipe.kind == "relative" else case.label  # whose zero is unknown
+                tally.compare(case, label, case.first_baseline, case.shifted)
 
 
 def reactions(request: Request, table: Path) -> None:
@@ -110,12 +111,13 @@ class _Command:
     def check_kind(self, name: str) -> None:
         """Refuse a command that asks a model of differences for what it has not seen."""
         recipe = self.recipe
-        if recipe.has_absolute_labels or name in _COMMANDS_OF[recipe.kind]:
+        if not recipe.differences or (recipe.has_absolute_labels and recipe.kind != "interaction"):
             return
-        raise Refusal(
-            f"this model saw only {recipe.kind} energies, so it knows no molecule's own value. "
-            f"Use `deltaml {_COMMANDS_OF[recipe.kind][0]}`"
-        )
+        own_command = _COMMAND_OF[recipe.kind]
+        needs_whole_reactions = any(level.is_given_by_row for level in recipe.baseline_levels.values())
+        if name == own_command or (name == "rank" and recipe.kind == "reaction" and not needs_whole_reactions):
+            return
+        raise Refusal(f"this model saw only {recipe.kind} energies, and gives only those. Use `deltaml {own_command}`")
 
     @contextmanager
     def running(self, noun: str) -> Iterator[tuple[Predictor, Tally]]:

@@ -73,4 +73,7 @@ def _picks(study: Study, pipeline: Pipeline, count: int, strategy: str) -> list[
     if count > len(candidates):
         raise Refusal(f"-n: {count} {noun} are asked for, but only {len(candidates)} lack a label")
     say("Choosing, which can take a minute in a large set")
-    return selected(pipeline, study.selecting, candidates, labelled, count, strategy).tolist()
+    picks = selected(pipeline, study.selecting, candidates, labelled, count, strategy).tolist()
+    if len(picks) < count:
+        say(f"Only {len(picks)} are picked: the other conformers are alone in their groups")
+    return picks

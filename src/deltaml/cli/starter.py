@@ -59,13 +59,8 @@ def write_study(
     if os.path.lexists(output):
         raise Refusal(f"{output} exists already. Remove it, or name another file with -o")
     molecules = read_molecules(path, unit=unit, ids=ids)
-    ids_of_molecules = [molecule.id for molecule in molecules]
-    reactions = (
-        read_reactions(table, dict.fromkeys(ids_of_molecules, True))
-        if table and _lists_reactions(table, molecules)
-        else []
-    )
-    row_ids = list(dict.fromkeys(reaction.id for reaction in reactions)) or ids_of_molecules
+    reactions = _reaction_ids(table, molecules) if table else []
+    row_ids = reactions or [molecule.id for molecule in molecules]
     columns = _joined(table, id_column, column, row_ids) if table else _stored(column, molecules)
     target = _only_target(columns, [] if reactions else molecules, table or path)
     guessed = [molecule for molecule in molecules if molecule.guessed_state]
@@ -93,12 +88,14 @@ def write_study(
         print(f"{_state_advice(guessed)}. The first is `{guessed[0].id}` ({guessed[0].origin})", file=sys.stderr)
 
 
-def _lists_reactions(table: Path, molecules: list[Molecule]) -> bool:
-    """Whether it has a column `reaction` with at least one that is made of these molecules."""
+def _reaction_ids(table: Path, molecules: list[Molecule]) -> list[str]:
+    """Those of a table with a column `reaction`, if at least one is made of these molecules."""
     if not has_column(table, "reaction"):
-        return False
-    names = {molecule.id: True for molecule in molecules}
-    return any(reaction.coefficients for reaction in read_reactions(table, names))
+        return []
+    reactions = read_reactions(table, {molecule.id: True for molecule in molecules})
+    if not any(reaction.coefficients for reaction in reactions):
+        return []
+    return list(dict.fromkeys(reaction.id for reaction in reactions))
 
 
 def _only_target(columns: dict[str | int, np.ndarray], molecules: list[Molecule], file: Path) -> _Candidate | None:

@@ -65,6 +65,7 @@ class Splits:
             raise Refusal(
                 f"sizes: {', '.join(map(str, too_large))} cannot be supplied. The {len(self.folds)} usable labels "
                 f"({self.groups.max() + 1} distinct) give every fold at most {most} to train on. "
+                "Labels of one group, and reactions that share a species, stay in one fold. "
                 "Lower the size, add labels, or change `validation`"
             )
 
@@ -82,6 +83,9 @@ def split(
     ids = [molecule.id for molecule in molecules]
     shuffled = np.argsort(lots(ids, splitting.seed, "folds"))
     groups = _linked(_groups(molecules, splitting, own_groups), links)
+    if splitting.whole_groups and not own_groups:  # an ion does not share its neutral molecule's zero
+        states = [(molecule.charge, molecule.multiplicity) for molecule in molecules]
+        _, groups = np.unique(np.column_stack([groups, states]), axis=0, return_inverse=True)
     folds = _dealt(groups, shuffled, splitting.outer)
     smallest_fold = np.bincount(folds, minlength=splitting.outer).min()
     may_regroup = splitting.grouping == "graph" and not splitting.whole_groups

@@ -102,7 +102,7 @@ class CrossValidation:
         test = task.training.take(members.test)
         observed = self.pipeline.as_observed(recipe, task.take(members.training[:size]), test)
         if not len(observed):
-            raise Refusal(f"sizes: no two of a fold's first {size} relative energies are of one group")
+            raise Refusal("a training set has no two relative energies of one group. Check `validation.group`")
         return _Split(observed, centred(test) if recipe.kind == "relative" else test)
 
     def _fitted(self, recipe: Recipe, split: _Split) -> Record:

@@ -147,9 +147,8 @@ class Dataset:
     @property
     def row_noun(self) -> str:
         """What the rows are, in the plural."""
-        return {"reaction": "reactions", "interaction": "complexes"}.get(
-            self.requirements.differences or "", "molecules"
-        )
+        nouns = {"reaction": "reactions", "interaction": "complexes"}
+        return nouns.get(str(self.requirements.differences), "molecules")
 
     @cached_property
     def molecule_drops(self) -> dict[int, Note]:

@@ -7,7 +7,7 @@ import numpy as np
 from deltaml.fits.observations import Observations, Sites
 from deltaml.fits.splits import Splits, Splitting, split
 from deltaml.levels.kinds import exactly_zero
-from deltaml.molecules.graphs import graph_labels
+from deltaml.molecules.graphs import components, graph_labels
 from deltaml.pipeline.dataset import Dataset
 from deltaml.study.recipe import Recipe
 
@@ -47,17 +47,35 @@ def row_labels(dataset: Dataset, recipe: Recipe) -> Observations:
     return Observations.of(sites, operator=sums.operator(len(sites), places), values=values)
 
 
-def absolute_labels(dataset: Dataset, recipe: Recipe) -> Observations:
-    """The values of the target's `absolute` level. Their rows and groups follow those of the differences."""
+def with_absolute_labels(
+    dataset: Dataset, recipe: Recipe, differences: Observations, test: Observations | None
+) -> Observations:
+    """The differences, and the values of the target's `absolute` level, whose rows follow the data set's.
+
+    No label may give another away. So the bond graphs in the `test` labels get no absolute one, a difference that
+    absolute labels determine is left out, and the others share a group with those of their species.
+    """
     name = str(recipe.target_level.absolute)
     values = dataset.level(name, recipe.levels[name]).values
     sites = _molecule_sites(dataset, recipe)
-    usable = np.isfinite(values) & np.isfinite(sites.baselines).all(axis=1)
-    usable[list(dataset.molecule_drops)] = False
     _, graphs = np.unique(graph_labels(dataset.inputs.flat), return_inverse=True)
+    known = np.isfinite(values) & np.isfinite(sites.baselines).all(axis=1)
+    known[list(dataset.molecule_drops)] = False
+    if test:
+        known &= ~np.isin(graphs, graphs[test.sites.places])
     first = len(dataset.row_ids)
     each = Observations.of(sites, values=values, groups=first + graphs)
-    return replace(each, rows=first + each.rows).take(np.flatnonzero(usable))
+    absolute = replace(each, rows=first + each.rows).take(np.flatnonzero(known))
+
+    unknown_sites = ~known[differences.sites.places]
+    differences = differences.take(differences.squared().observe(unknown_sites.astype(float)) > 0)
+    assert differences.operator is not None
+    sums, members = differences.operator.nonzero()
+    places = differences.sites.places[members]
+    linking = species_of(dataset)[places] > 0
+    merged = components(first + len(dataset), differences.groups[sums[linking]], first + graphs[places[linking]])
+    joined = Observations.join(differences, absolute)
+    return joined.in_groups(merged[joined.groups].astype(int))
 
 
 def split_rows(dataset: Dataset, rows: np.ndarray, splitting: Splitting) -> Splits:

@@ -19,7 +19,7 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.described import Described
 from deltaml.pipeline.inputs import Inputs
-from deltaml.pipeline.labels import absolute_labels, row_labels, species_of, split_rows
+from deltaml.pipeline.labels import row_labels, split_rows, with_absolute_labels
 from deltaml.pipeline.reading import Reader
 from deltaml.pipeline.versions import stage_version
 from deltaml.storage.cache import Cache, digest
@@ -98,18 +98,10 @@ class Pipeline:
         return Task(labels, self.validation.inner, recipe.elementwise, recipe.intensive)
 
     def as_observed(self, recipe: Recipe, task: Task, test: Observations | None = None) -> Task:
-        """What a fit sees of some of the recipe's labels: relative energies as contrasts, and then any absolute labels.
-
-        Absolute labels of the species in the `test` labels would give those away, and are left out.
-        """
+        """What a fit sees: relative energies as contrasts, and any absolute labels that give no `test` label away."""
         observed = contrasts(task.training) if recipe.kind == "relative" else task.training
         if recipe.differences and recipe.has_absolute_labels:
-            absolute = absolute_labels(self.dataset, recipe)
-            if test:
-                species = species_of(self.dataset)
-                tested = np.setdiff1d(species[test.sites.places], 0)
-                absolute = absolute.take(~np.isin(species[absolute.sites.places], tested))
-            observed = Observations.join(observed, absolute)
+            observed = with_absolute_labels(self.dataset, recipe, observed, test)
         return replace(task, training=observed)
 
     def label_ids(self, rows: np.ndarray) -> list[str]:

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from deltaml.fits.observations import Observations
 from deltaml.levels.calculation import AS_GIVEN
 from deltaml.levels.relaxation import Relaxed, merged, refusal
+from deltaml.molecules.reactions import imbalance
 from deltaml.prediction.case import OK, Case
 from deltaml.prediction.predictor import Predictor
 from deltaml.prediction.trained import Assessed
@@ -45,6 +46,8 @@ def differences(predictor: Predictor, sums: Iterable[Terms | str]) -> Iterator[D
     batch: list[Terms | str] = []
     members: dict[Case, int] = {}
     for terms in sums:
+        if not (isinstance(terms, str) or predictor.trained.recipe.has_absolute_labels):
+            terms = imbalance((case.molecule, count) for case, count in terms.items()) or terms
         batch.append(terms)
         if not isinstance(terms, str):
             for case in terms:

@@ -196,6 +196,8 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
             recipe = Recipe.model_validate(keys, context={"folder": Path()})
         except ValidationError as error:
             raise Refusal(_parameter_problems(error)) from None
+        if recipe.kind == "interaction" and recipe.prediction_requirements().relaxations:
+            raise Refusal('geometry: an interaction energy belongs to its structure, so give "as_given"')
         if not recipe.comparable:
             raise Refusal(f'{list(baselines)} cannot be a baseline for {self.kind} values. For a gap, set kind="gap"')
         return recipe

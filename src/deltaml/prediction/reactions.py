@@ -47,9 +47,9 @@ def reaction_energies(
             if carriers := [next(iter(terms)) for terms in sums if not isinstance(terms, str)]:
                 predictor.predict(carriers)
     energies = list(differences(predictor, sums))
-    if recipe.kind != "reaction":
+    if not recipe.differences:
         return energies
-    labels = _tabled(recipe, recipe.target, reactions, table).tolist()
+    labels = _tabled(recipe, recipe.target, reactions, table if recipe.kind == "reaction" else None).tolist()
     return [energy._replace(reference=label) for energy, label in zip(energies, labels, strict=True)]
 
 

@@ -30,8 +30,10 @@ def screening_tables(pipeline: Pipeline, recipe: Recipe, size: int | None) -> Ta
     dataset = pipeline.dataset
     if size and size > len(dataset.used):
         raise Refusal(f"screen.train: {size} labels are asked for, but only {len(dataset.used)} can be used")
-    trained = train(pipeline, recipe, size=size)
     candidates = np.setdiff1d(dataset.kept, dataset.used[pipeline.splits.ranking[:size]])
+    trained = train(
+        pipeline, recipe, size=size, test=pipeline.labels(recipe).take(np.intersect1d(candidates, dataset.used))
+    )
     refused = _refused_rows(trained, dataset, candidates.tolist())
     screened = pipeline.labels(recipe).take(np.setdiff1d(candidates, list(refused)).astype(int))
     if recipe.kind == "relative" and len(screened):

@@ -7,6 +7,7 @@ import numpy as np
 
 from deltaml.errors import Refusal
 from deltaml.fits.fitter import Fitter
+from deltaml.fits.observations import Observations
 from deltaml.fits.outliers import OUTLIERS_CLASS
 from deltaml.fits.posterior import Posterior, Residuals
 from deltaml.fits.slopes import Slopes
@@ -29,9 +30,16 @@ _HELD_OUT = 1000  # labels that then calibrate the intervals
 _PROBES = 5
 
 
-def train(pipeline: Pipeline, recipe: Recipe, *, size: int | None = None, name: str = "model") -> Trained:
-    """Train on the pipeline's used labels, or on the first `size` in order of rank."""
-    task = pipeline.as_observed(recipe, pipeline.task(recipe).take(pipeline.splits.ranking[:size]))
+def train(
+    pipeline: Pipeline,
+    recipe: Recipe,
+    *,
+    size: int | None = None,
+    name: str = "model",
+    test: Observations | None = None,
+) -> Trained:
+    """Train on the pipeline's used labels, or on the first `size` in order of rank, and keep any `test` unseen."""
+    task = pipeline.as_observed(recipe, pipeline.task(recipe).take(pipeline.splits.ranking[:size]), test)
     if len(task) < 2:
         raise Refusal("a model needs at least two labels")
     places = task.training.sites.places

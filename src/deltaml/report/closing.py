@@ -30,6 +30,8 @@ def closing_lines(folder: Path, unit: str) -> str:
         lines += _aligned(f"Shifts ({unit})", read_table(tables / "shifts.csv"))
     for target, routes in read_table(tables / "routes.csv").groupby("target", sort=False):
         lines.append(f"{target} within {routes['goal'].iloc[0]:.3g} {unit}: {_best_route(routes)}")
+    if curves["size"].any() and read_table(tables / "routes.csv").empty and "mae_relative" not in curves:
+        lines.append("No route has an error to hold against the goal. `of: relative` needs groups of several members.")
     if (tables / "screening.csv").exists():
         lines.append(f"Screened molecules, lowest first: {tables / 'screening.csv'}")
         recall = rows_of(read_table(tables / "screening_recall.csv"))

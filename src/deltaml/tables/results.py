@@ -61,7 +61,14 @@ def input_tables(dataset: Dataset, unit: str) -> Tables:
     """The table `molecules`, and for a study of reactions then the table `reactions`. The last has the rows."""
     ids = {"id": dataset.row_ids, "formula": [molecule.formula for molecule in dataset.row_molecules]}
     levels = dataset.requirements.levels
-    rows = ids | {"status": dataset.status} | {name: dataset.row_values(name) / ENERGY[unit] for name in levels}
+    rows: dict[str, Any] = (
+        ids | {"status": dataset.status} | {name: dataset.row_values(name) / ENERGY[unit] for name in levels}
+    )
+    if dataset.inputs.sums:  # a dropped row may lack some of its terms
+        for name in (name for name, level in levels.items() if not level.is_given_by_row):
+            rows[name][list(dataset.drops)] = np.nan
+        for fault in dataset.inputs.row_faults:
+            rows["formula"][fault.place] = ""
     if dataset.requirements.differences != "reaction":
         charges, multiplicities = dataset.inputs.packed.states[: len(dataset.row_ids)].T
         return {"molecules": pd.DataFrame(rows | {"charge": charges, "multiplicity": multiplicities})}
