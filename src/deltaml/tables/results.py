@@ -143,7 +143,10 @@ def _predictions(by_point: dict[_Point, list[Result]], ids: Sequence[str], unit:
 
 
 def _outliers(by_point: dict[_Point, list[Result]], pipeline: Pipeline, unit: float) -> pd.DataFrame:
-    """For each route, every label that some fit found contradicted, as the largest such fit saw it. Worst first."""
+    """For each route, every label that some fit found contradicted, as the largest such fit saw it. Worst first.
+
+    Where the study has a robust model, a label that only the others find is their own error, and is not listed.
+    """
     rows = [
         point._asdict()
         | {"id": name, "residual": residual / unit, "score": score}
@@ -153,6 +156,8 @@ def _outliers(by_point: dict[_Point, list[Result]], pipeline: Pipeline, unit: fl
         for name, residual, score in zip(pipeline.label_ids(result.outliers.indices), *result.outliers[1:], strict=True)
     ]
     found = pd.DataFrame(rows, columns=_OUTLIER_COLUMNS).sort_values(["size", "score"], ascending=False, kind="stable")
+    if any(results[0].recipe.load_model().robust for results in by_point.values()):
+        found = found[found.groupby(["id", "target"])["discounted"].transform("any").astype(bool)]
     largest = found.drop_duplicates(["id", "target", "baseline", "model"])
     return largest.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
