@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from deltaml import read_molecules
 from deltaml.errors import Refusal
-from deltaml.prediction import file, reactions
+from deltaml.molecules import reactions
+from deltaml.prediction import file
 from deltaml.sheets.join import join_column
 from deltaml.storage import hdf
 from deltaml.study.loading import load_study
