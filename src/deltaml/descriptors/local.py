@@ -17,7 +17,7 @@ from scipy.linalg import eigh
 from deltaml.descriptors.fchl import Settings
 from deltaml.descriptors.features import AtomFeatures, FeatureSet, atom_features
 from deltaml.descriptors.types import AtomicDescriptors
-from deltaml.levels.calculation import Electronic
+from deltaml.levels.calculation import Electronic, electronic_at
 from deltaml.levels.kinds import Kind
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
@@ -106,7 +106,7 @@ def basis_of(molecules: Sequence[Molecule], electronic: Electronic, differences:
     """
     chosen = _representatives(molecules)
     sample = [molecules[index] for index in chosen]
-    sample_electronic = {prefix: [results[index] for index in chosen] for prefix, results in electronic.items()}
+    sample_electronic = electronic_at(electronic, chosen)
     feature_set = FeatureSet()
     batches = spread(lambda batch: _features(sample, sample_electronic, feature_set, batch), _batches(sample))
     features = np.concatenate([batch.values for batch in batches])

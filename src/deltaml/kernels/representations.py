@@ -10,7 +10,7 @@ from deltaml.descriptors import coulomb, local, padding
 from deltaml.descriptors.types import AtomicDescriptors, GlobalDescriptors
 from deltaml.kernels import atomic, manhattan
 from deltaml.kernels.representation import Pieces, Representation
-from deltaml.levels.calculation import Electronic
+from deltaml.levels.calculation import Electronic, electronic_at
 from deltaml.levels.kinds import Kind
 from deltaml.molecules.graphs import pieces
 from deltaml.molecules.molecule import Molecule
@@ -77,7 +77,7 @@ class AtomicEnvironments(local.Basis, Representation[AtomicDescriptors]):
         if not in_pieces:
             return None
         chosen, piece_of_atom = np.unique(piece_of_atom[np.isin(flat.owners, in_pieces)], return_inverse=True)
-        their_electronic = {prefix: [results[place] for place in in_pieces] for prefix, results in electronic.items()}
+        their_electronic = electronic_at(electronic, in_pieces)
         descriptors = local.describe([molecules[place] for place in in_pieces], their_electronic, self, piece_of_atom)
         return Pieces(owners[chosen], descriptors)
 

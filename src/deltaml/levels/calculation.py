@@ -1,6 +1,6 @@
 """What is asked of a calculator, and what comes back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -101,3 +101,9 @@ Calculate = Callable[[Calculation, Sequence[Molecule]], list[Outcome]]
 def relaxation(geometry: str, timeout: float | None) -> Calculation | None:
     """The calculation behind a `geometry` setting."""
     return None if geometry == AS_GIVEN else Calculation.of(geometry, "relax", timeout=timeout)
+
+
+def electronic_at(electronic: Electronic, places: Iterable[int]) -> Electronic:
+    """The features of the molecules at these places."""
+    chosen = list(places)
+    return {prefix: [results[place] for place in chosen] for prefix, results in electronic.items()}

@@ -138,7 +138,6 @@ def sorted_distances(molecules: Sequence[Molecule]) -> np.ndarray:
 
 def geometry_labels(molecules: Sequence[Molecule]) -> np.ndarray:
     """One integer a molecule, equal where formulas agree and sorted distances agree within 0.001 Å."""
-    from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree
 
     formulas = defaultdict(list)
@@ -148,8 +147,7 @@ def geometry_labels(molecules: Sequence[Molecule]) -> np.ndarray:
     for members in formulas.values():
         tree = KDTree(sorted_distances([molecules[index] for index in members]))
         close = tree.sparse_distance_matrix(tree, _SAME_DISTANCE, p=np.inf, output_type="coo_matrix")
-        close.data[:] = 1
-        labels[members] = labels.max() + 1 + connected_components(close)[1]
+        labels[members] = labels.max() + 1 + components(len(members), close.row, close.col)
     return labels
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from deltaml.descriptors.types import Descriptors
 from deltaml.kernels.blocks import Blocks, ComputedBlocks
 from deltaml.kernels.representation import Representation
-from deltaml.levels.calculation import Electronic
+from deltaml.levels.calculation import Electronic, electronic_at
 from deltaml.models import model_named
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Packed
@@ -145,8 +145,7 @@ class Described:
         """What the descriptors of the molecules at `places` are made from."""
         sources = self._stand_ins[places].tolist()
         structures = [self._dataset.structures[source] for source in sources]
-        electronic = {prefix: [results[source] for source in sources] for prefix, results in self._electronic.items()}
-        return structures, electronic
+        return structures, electronic_at(self._electronic, sources)
 
     @cached_property
     def _electronic(self) -> Electronic:

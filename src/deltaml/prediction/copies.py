@@ -9,7 +9,7 @@ from deltaml.descriptors.types import Descriptors
 from deltaml.fits.observations import Sites
 from deltaml.fits.slopes import MOST_ANCHORS, Copies
 from deltaml.kernels.representation import Representation
-from deltaml.levels.calculation import AS_GIVEN
+from deltaml.levels.calculation import AS_GIVEN, electronic_at
 from deltaml.levels.kinds import ENERGIES
 from deltaml.molecules.graphs import graph_labels
 from deltaml.molecules.molecule import Molecule
@@ -61,9 +61,7 @@ def distorted_copies(
     kept = dataset.kept
     if not len(kept):
         return None
-    electronic = {
-        prefix: [results[place] for place in kept] for prefix, results in dataset.electronic(features).items()
-    }
+    electronic = electronic_at(dataset.electronic(features), kept)
     descriptors = representation.describe([dataset.structures[place] for place in kept], electronic)
     copy_sites = replace(sites.take(origins[kept]), places=len(sites) + np.arange(len(kept)), baselines=baselines[kept])
     return DescribedCopies(Copies(copy_sites, origins[kept], strains[kept]), descriptors)
