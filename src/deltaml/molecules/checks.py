@@ -33,6 +33,7 @@ class Frame:
     `title` is the name that the file gives it, if any, and `unit` the declared unit of `positions`.
     `method` is the level of theory of a program's output. `bonded` and `like_bohr` are set by `checked`.
     `vacuum` is the gap to the nearest periodic image, in `unit`, if there is a cell that may be periodic.
+    `vectors` become the molecule's, and `unit` does not apply to them.
     """
 
     line: int
@@ -50,6 +51,7 @@ class Frame:
     bonded: bool = False
     like_bohr: bool = False
     vacuum: float = np.inf
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Fault(Exception):

@@ -14,6 +14,7 @@ class Molecule:
     `info` holds the values stored with it, as text under lower-case keys. `origin` is its place, for messages.
     `guessed_state` is the charge and multiplicity that were set where the file leaves them in doubt. While the
     molecule keeps them, it gets no number.
+    `vectors` holds the arrays of shape (n, 3) that came with it, such as forces, as stored and under lower-case names.
     """
 
     id: str
@@ -24,6 +25,7 @@ class Molecule:
     info: dict[str, str] = field(default_factory=dict)
     origin: str = ""
     guessed_state: tuple[int, int] | None = None
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def formula(self) -> str:

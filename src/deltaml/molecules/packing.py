@@ -45,7 +45,7 @@ def flatten(molecules: Sequence[Molecule]) -> Flat:
 
 @dataclass(frozen=True)
 class Packed:
-    """Molecules without their `info` and `origin`."""
+    """Molecules without their `info`, `origin` and `vectors`."""
 
     flat: Flat
     states: np.ndarray  # (molecules, 2) charge and multiplicity

@@ -115,7 +115,7 @@ def _stream(sources: list[Source], unit: Unit | None, ids: Ids) -> Iterator[Mole
             yield Unreadable(name, f"{frame.file}, line {frame.fault[0]}: {frame.fault[1]}.")
         else:
             origin = f"{frame.file}, line {frame.line}"
-            yield Molecule(name, frame.numbers, frame.positions, info=frame.info, origin=origin)
+            yield Molecule(name, frame.numbers, frame.positions, info=frame.info, origin=origin, vectors=frame.vectors)
 
 
 def _frames(sources: list[Source], unit: Unit | None) -> Iterator[Frame]:

@@ -47,7 +47,8 @@ def strained(minimum: Molecule, random: np.random.Generator) -> Strained:
     stretches += _SCALING * random.normal() * internals.lengths(minimum.positions)
     bends = _BEND * by_type(np.column_stack([atom_types[angles[:, 1]], np.sort(numbers[angles[:, ::2]])]))
     positions = minimum.positions + _least_move(internals, stretches, bends)
-    return Strained(replace(minimum, positions=positions.round(6)), _harmonic_energy(internals, positions))
+    structure = replace(minimum, positions=positions.round(6), vectors={})
+    return Strained(structure, _harmonic_energy(internals, positions))
 
 
 def look_like_minima(molecules: Sequence[Molecule]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -74,15 +75,21 @@ _STRUCTURAL_KEYS = ("id", "name", "properties", "lattice", "pbc", *_UNIT_KEYS)
 _UNITS = dict.fromkeys(("angstrom", "angstroms", "ångström", "ang", "å"), "angstrom") | dict.fromkeys(
     ("bohr", "bohrs", "a0"), "bohr"
 )
+_POSITIONS = ("pos", "positions")
 _QM9_KEYS = "index a b c mu alpha homo lumo gap r2 zpve u0 u h g cv".split()  # noqa: SIM905
 
 
 class _Layout(NamedTuple):
-    """The columns of an atom line: of the element, of x, and of each array of charges or magnetic moments."""
+    """The columns of an atom line: of the element, of x, and of each array of charges or magnetic moments.
+
+    `vectors` has the name and first column of each other array of three real numbers. `width` counts all columns.
+    """
 
     species: int
     x: int
     states: dict[str, slice]
+    vectors: tuple[tuple[str, int], ...] = ()
+    width: int = 4
 
 
 _PLAIN = _Layout(species=0, x=1, states={})
@@ -185,6 +192,17 @@ def stored_values(pairs: Iterable[tuple[str, str]], line: int) -> dict[str, str]
     return values
 
 
+def stored_vectors(pairs: Iterable[tuple[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Copies under lower-case names, with NaN for what is not finite. A name with two arrays holds only NaN."""
+    vectors: dict[str, np.ndarray] = {}
+    for key, array in pairs:
+        values = np.where(np.isfinite(array), array, np.nan).astype(float)
+        first = vectors.setdefault(key.lower(), values)
+        if first is not values and not np.array_equal(first, values, equal_nan=True):
+            first[:] = np.nan
+    return vectors
+
+
 def read_declarations(frame: Frame, line: int) -> None:
     """Act on the keys that declare charge, spin, unit and periodicity."""
     read_state_keys(frame, line)
@@ -228,6 +246,36 @@ def _read_atoms(frame: Frame, lines: list[str]) -> None:
     frame.numbers, frame.positions = np.array(numbers), np.array(coordinates).reshape(-1, 3)
     arrays = {name: _state_column(frame, rows, name, span) for name, span in layout.states.items()}
     read_atomic_states(frame, arrays, frame.line + 1)
+    if layout.vectors:
+        frame.vectors = _read_vectors(rows if plain else [_fields(line, layout.width) for line in lines], layout)
+
+
+def _read_vectors(rows: list[list[str]], layout: _Layout) -> dict[str, np.ndarray]:
+    """A short row gives only NaN, since it does not show which of its columns is missing."""
+    rows = [row if len(row) >= layout.width else ["nan"] * layout.width for row in rows]
+    return stored_vectors(
+        (name, _numbers([word for row in rows for word in row[start : start + 3]]).reshape(-1, 3))
+        for name, start in layout.vectors
+    )
+
+
+def _numbers(words: list[str]) -> np.ndarray:
+    """The numbers in any spelling, of which the plain one is read fastest."""
+    if "_" not in "".join(words):
+        with suppress(ValueError):
+            return np.array(words, float)
+    return np.array([_real(word) for word in words])
+
+
+def _real(word: str) -> float:
+    """A number of an atom line, which may have a decimal comma."""
+    return number(word.replace(",", "."))
+
+
+def _fields(line: str, needed: int) -> list[str]:
+    """The words of an atom line. Commas part them only if spaces and semicolons give too few."""
+    words = [word for word in (word.strip(",") for word in line.replace(";", " ").split()) if word]
+    return line.replace(",", " ").split() if len(words) < needed and "." in line else words
 
 
 def _state_column(frame: Frame, rows: list[list[str]], name: str, span: slice) -> list[list[float]]:
@@ -241,14 +289,12 @@ def _state_column(frame: Frame, rows: list[list[str]], name: str, span: slice) -
 def read_atom(line: str, place: int, species: int, x: int) -> tuple[int, list[float]]:
     """One atom, in any spelling: with commas or semicolons between fields, decimal commas, or other exponents."""
     needed = max(species + 1, x + 3)
-    words = [word for word in (word.strip(",") for word in line.replace(";", " ").split()) if word]
-    if len(words) < needed:
-        words = line.replace(",", " ").split() if "." in line else words
+    words = _fields(line, needed)
     if len(words) < needed:
         raise Fault(place, f"expected an element and three coordinates, found {quoted(line)}")
     if not (z := _element(words[species])):
         raise Fault(place, f"unknown element {quoted(words[species])}")
-    position = [number(word.replace(",", ".")) for word in words[x : x + 3]]
+    position = [_real(word) for word in words[x : x + 3]]
     for word, value in zip(words[x:], position, strict=False):
         if math.isnan(value):
             raise Fault(place, f"the coordinate {quoted(word)} is not a finite number")
@@ -282,14 +328,17 @@ def _layout(properties: str) -> _Layout | None:
     if not re.fullmatch(r"(?:[^:]++:[a-z]:[0-9]{1,4}(?::|$))++", properties := properties.lower()):
         return None
     fields, columns, column = properties.split(":"), {}, 0
-    for name, width in zip(fields[::3], map(int, fields[2::3]), strict=False):
+    vectors = []
+    for name, kind, width in zip(fields[::3], fields[1::3], map(int, fields[2::3]), strict=False):
         columns[name, width] = column
+        if (kind, width) == ("r", 3) and name not in _POSITIONS:
+            vectors.append((name, column))
         column += width
     species = [columns[name, 1] for name in ("species", "symbols", "element", "z", "numbers") if (name, 1) in columns]
-    x = [columns[name, 3] for name in ("pos", "positions") if (name, 3) in columns]
+    x = [columns[name, 3] for name in _POSITIONS if (name, 3) in columns]
     states = {
         name: slice(start, start + width)
         for (name, width), start in columns.items()
         if name in (*ATOMIC_CHARGES, *ATOMIC_MOMENTS)
     }
-    return _Layout(species[0], x[0], states) if species and x else None
+    return _Layout(species[0], x[0], states, tuple(vectors), column) if species and x else None
