@@ -1,9 +1,10 @@
 """Structures from Python, put through the checks that those from files get."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -16,8 +17,10 @@ from deltaml.molecules.declarations import read_atomic_states, read_smiles_charg
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reactions import Reaction
 from deltaml.molecules.reading import Unreadable
-from deltaml.molecules.xyz import read_declarations, stored_values
+from deltaml.molecules.xyz import read_declarations, stored_values, stored_vectors
 from deltaml.sheets.text import number
+
+_UNMOVED = 1e-6  # Å
 
 
 class Species(NamedTuple):
@@ -40,7 +43,11 @@ def as_molecules(structures: Iterable[Atoms | Molecule]) -> list[Molecule | Unre
             cause = cause.replace("that on line", "atom")
             items.append(Unreadable(frame.title, f"{origin}: {cause}"))
         else:
-            items.append(Molecule(frame.title, frame.numbers, frame.positions, info=frame.info, origin=origin))
+            items.append(
+                Molecule(
+                    frame.title, frame.numbers, frame.positions, info=frame.info, origin=origin, vectors=frame.vectors
+                )
+            )
     return items
 
 
@@ -73,8 +80,10 @@ def _frame(index: int, structure: Atoms | Molecule) -> Frame:
         frame.info = stored_values(((str(key), str(value)) for key, value in structure.info.items()), index)
         if isinstance(structure, Atoms):
             _read_atoms_state(frame, structure)
+            _read_atoms_labels(frame, structure)
         else:
             _read_molecule_state(frame, structure)
+            frame.vectors = stored_vectors(_vectors_among(structure.vectors, numbers.size))
     except Fault as fault:
         frame.fault = fault.args
     frame.title = structure.id if isinstance(structure, Molecule) else frame.info.get("id", frame.title)
@@ -94,6 +103,34 @@ def _read_atoms_state(frame: Frame, atoms: Atoms) -> None:
     read_declarations(frame, frame.line)
     read_atomic_states(frame, results | atoms.arrays, frame.line)
     read_smiles_charge(frame, "")
+
+
+def _read_atoms_labels(frame: Frame, atoms: Atoms) -> None:
+    """The atoms' own arrays and `energy` come before a calculator's."""
+    results = _current_results(atoms)
+    computed = stored_vectors(_vectors_among({"forces": results.get("forces")}, len(atoms)))
+    frame.vectors = computed | stored_vectors(_vectors_among(atoms.arrays, len(atoms)))
+    frame.vectors.pop("positions", None)
+    if "energy" in results:
+        frame.info.setdefault("energy", str(results["energy"]))
+
+
+def _current_results(atoms: Atoms) -> Mapping[str, Any]:
+    """The results of a `SinglePointCalculator`, unless the atoms have since changed by more than a translation."""
+    calculator = atoms.calc
+    if not isinstance(calculator, SinglePointCalculator) or not np.array_equal(calculator.atoms.numbers, atoms.numbers):
+        return {}
+    moves = atoms.positions - calculator.atoms.positions
+    return calculator.results if np.allclose(moves, moves[:1], rtol=0, atol=_UNMOVED) else {}
+
+
+def _vectors_among(arrays: Mapping[str, Any], count: int) -> Iterator[tuple[str, np.ndarray]]:
+    """The arrays that have three real numbers for each of `count` atoms, with their names."""
+    for name, values in arrays.items():
+        with suppress(ValueError):  # Rows of unequal length make no array.
+            array = np.asarray(values)
+            if array.shape == (count, 3) and array.dtype.kind in "fiu":
+                yield str(name), array
 
 
 def _read_molecule_state(frame: Frame, molecule: Molecule) -> None:
