@@ -4,7 +4,10 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
+import numpy as np
+
 from deltaml.molecules.outputs import composite
+from deltaml.molecules.outputs.forces import columns, turned
 from deltaml.molecules.outputs.geometry import Geometry, through_cclib
 from deltaml.molecules.outputs.patterns import (
     NUMBER,
@@ -34,7 +37,11 @@ from deltaml.molecules.outputs.program import (
 _ROUTE = r"-\n (#.*(?:\n (?!--).*){0,20})\n --"
 _ROUTE_WIDTH = 70
 _COMPOSITE_STEP = r"GEOM=ALLCHECK GUESS=\w+ SCRF=CHECK"
-_TABLE = r"(?:Standard|Input|Z-Matrix) orientation:\n -+\n.*\n.*\n -+\n(?P<atoms>(?: +\d.*\n)++) -+\n"
+_ROWS = r"\n.*\n -+\n(?P<atoms>(?: +\d.*\n)++) -+\n"
+_TABLE = r"(?:Standard|Input|Z-Matrix) orientation:\n -+\n.*" + _ROWS
+_INPUT_TABLE = r"(?:Input|Z-Matrix) orientation:\n -+\n.*" + _ROWS
+_FORCES = r"Forces \(Hartrees/Bohr\)" + _ROWS
+_DUMMY_ATOM = r"(?m)^ +\d+ +-1 .*\n"
 _CONVERGED_SCF = r"SCF Done(?<!not met\.\n SCF Done)"
 _NUMERICAL_DERIVATIVES = r"Numerically differentiating|Numerical evaluation of|Original coordinates restored"
 
@@ -108,7 +115,7 @@ def _undisplaced(text: str) -> str:
 def _geometry(text: str) -> Geometry | None:
     """Without symmetry, the last table may be that of a Z-matrix, whose dummy atoms have the atomic number -1."""
     start = max(last_start(_TABLE, text), 0)
-    without_dummies = text[:start] + re.sub(r"\n +\d+ +-1 .*", "", text[start:])
+    without_dummies = text[:start] + re.sub(_DUMMY_ATOM, "", text[start:])
     return through_cclib("Gaussian", re.compile(_TABLE).search(without_dummies, start))
 
 
@@ -229,6 +236,22 @@ def _orbitals(last_scf: str) -> Values:
     return frontier(levels["occ"], levels["virt"])
 
 
+def _forces(text: str, positions: np.ndarray) -> np.ndarray | None:
+    """The last table of forces is in the input orientation, as it was printed before the last SCF.
+
+    A table for the standard orientation may precede it, and has the other sign.
+    """
+    before, _, last_scf = from_last(_ROUTE, text).rpartition("SCF Done:")
+    table = last(_FORCES, last_scf)
+    if not table or composite.find_label(last_scf, _route(text)) or re.search(_NUMERICAL_DERIVATIVES, last_scf):
+        return None
+    orientation = last(_INPUT_TABLE, before)
+    if not orientation:
+        return None
+    forces, printed_at = (columns(re.sub(_DUMMY_ATOM, "", match["atoms"])) for match in (table, orientation))
+    return turned(forces, printed_at, positions)
+
+
 GAUSSIAN = Program(
     name="Gaussian",
     # xtb writes its frequencies to an imitation of a Gaussian 98 output.
@@ -245,5 +268,6 @@ GAUSSIAN = Program(
     geometry=_geometry,
     state=_state,
     result=_result,
+    forces=_forces,
     undisplaced=_undisplaced,
 )

@@ -3,6 +3,9 @@
 import re
 from decimal import Decimal
 
+import numpy as np
+
+from deltaml.molecules.outputs.forces import from_gradient
 from deltaml.molecules.outputs.geometry import COORDINATES, Geometry, from_rows
 from deltaml.molecules.outputs.patterns import (
     NUMBER,
@@ -39,6 +42,8 @@ _SCF = r"\n ?![RU](?:HF|KS) STATE +1\.\d (?i:Energy)"
 _OCCUPANCY = r"Final (?:alpha )?occupancy:((?: +\d{1,9})+)\n(?: Final beta +occupancy:((?: +\d{1,9})+)\n)?"
 # The letters for the reference are not part of the level: closed shells print none.
 _LEVEL = r"(?:[RU]HF-)?(?:DF-)?[RU]?((?:PNO-)?L?(?:HF|KS|MP[234]|CCS?D|QCISD|BCCD|DCSD)\S*)"
+_OPTIMISER = r"PROGRAM \* OPT|GEOMETRY OPTIMIZATION|Current geometry"
+_GRADIENT = r"\n (\S+) GRADIENT FOR STATE 1\.\d\n\n Atom +dE/dx.*\n\n(?P<atoms>(?: +\d.*\n)++)"
 # Patterns of the input.
 _NOT_UNDERSTOOD = {
     "a job with point charges or a field": r"\b(?:LATTICE|DIP\+?|FIELD\+?) *[,;]",
@@ -97,7 +102,7 @@ def _result(text: str) -> Result:
 
     last_scf = from_last(_SCF, text)
     energy = decimal(result[3])
-    if re.search(r"PROGRAM \* OPT|GEOMETRY OPTIMIZATION|Current geometry", after):
+    if re.search(_OPTIMISER, after):
         # Its steps are in the log file, and the results above belong to the first geometry.
         energy = _optimised_energy(after)
         found = values(_THERMOCHEMISTRY, from_last(_OPTIMISED, after))
@@ -161,6 +166,18 @@ def _basis(text: str) -> str:
     return last_group(r"SETTING BASIS += +(\S+)", text) or "GEN"
 
 
+def _forces(text: str, _positions: np.ndarray) -> np.ndarray | None:
+    """The gradient must follow the last result, and name its level. Hartree-Fock and Kohn-Sham may be called SCF."""
+    after = from_last(_RESULT, text)
+    result = re.match(_RESULT, after)
+    table = last(_GRADIENT, after)
+    if not result or not table or re.search(f"{_OPTIMISER}|{_TABLE}", after):
+        return None
+    level, named = (last_group(f"^{_LEVEL}$", match[1].upper()) for match in (result, table))
+    is_own = named == level or (table[1] == "SCF" and level in ("HF", "KS"))
+    return from_gradient(table) if is_own else None
+
+
 MOLPRO = Program(
     name="Molpro",
     banner=_BANNER,
@@ -175,4 +192,5 @@ MOLPRO = Program(
     geometry=_geometry,
     state=_state,
     result=_result,
+    forces=_forces,
 )

@@ -3,6 +3,9 @@
 import re
 from decimal import Decimal
 
+import numpy as np
+
+from deltaml.molecules.outputs.forces import columns, turned
 from deltaml.molecules.outputs.geometry import COORDINATES, Geometry, from_rows
 from deltaml.molecules.outputs.patterns import (
     NUMBER,
@@ -36,6 +39,7 @@ _TASK_START = "NWChem Input Module"
 _SCF_ENERGY = r"Total (?:SCF|DFT) energy(?= =)"
 _TABLE = r"Output coordinates in (?P<unit>angstroms|a\.u\.).*\n\n.*\n[ -]+\n(?P<atoms>(?: +\d.*\n)++)\n"
 _ROW = r" +\d+ (?P<label>\S+).*? (?P<charge>-?\d+\.\d{4})" + COORDINATES + "$"
+_GRADIENT = r"\n +\S+ ENERGY GRADIENTS\n\n.*\n.*\n(?P<atoms>(?: +\d.*\n)++)"
 # Total energies, each with a group for the level. The last one printed is the highest.
 _CORRELATED = (r"Total (MP2|CCSD|CCSD\(T\)) energy", r"\n (\S+) +total energy / hartree")
 _NOT_UNDERSTOOD = {
@@ -66,7 +70,10 @@ def _undisplaced(text: str) -> str:
     if len(energies) < 2:
         return text
     analysis = task.find("\n Temperature  ", energies[-1])
-    return text[: start + energies[1]] + (task[analysis:] if analysis >= 0 else "")
+    # A Hessian's gradients are at displaced points, and a task for CCSD+T(CCSD) gives the energy of CCSD(T).
+    is_foreign = re.search(r"Finite-difference Hessian|Deleting state for ccsd\+t", task)
+    gradient = None if is_foreign else last(_GRADIENT, task[energies[-1] :])
+    return text[: start + energies[1]] + (gradient[0] if gradient else "") + (task[analysis:] if analysis >= 0 else "")
 
 
 def _geometry(text: str) -> Geometry | None:
@@ -167,6 +174,18 @@ def _orbitals(last_scf: str) -> Values:
     return frontier(occupied, virtual)
 
 
+def _forces(text: str, positions: np.ndarray) -> np.ndarray | None:
+    """The table follows its task's last energy, and has the coordinates in bohr beside the gradient."""
+    last_scf = from_last(_SCF_ENERGY, text).partition(_TASK_START)[0]
+    table = last(_GRADIENT, last_scf)
+    if not table or any(re.search(label, from_last(_GRADIENT, text)) for label in _CORRELATED):
+        return None
+    if re.search(r"SCS-MP2 += T", text[_task_start(text) :]):  # The energy that is read is not scaled.
+        return None
+    printed_at, gradient = np.hsplit(columns(table["atoms"], 6), 2)
+    return turned(-gradient, BOHR * printed_at, positions)
+
+
 NWCHEM = Program(
     name="NWChem",
     banner=r"Northwest Computational Chemistry Package",
@@ -179,5 +198,6 @@ NWCHEM = Program(
     geometry=_geometry,
     state=_state,
     result=_result,
+    forces=_forces,
     undisplaced=_undisplaced,
 )

@@ -3,9 +3,13 @@
 import re
 from decimal import Decimal
 
+import numpy as np
+
+from deltaml.molecules.outputs.forces import from_gradient
 from deltaml.molecules.outputs.geometry import Geometry, through_cclib
 from deltaml.molecules.outputs.patterns import NUMBER, decimal, from_last, last, last_group, plain, value, values
 from deltaml.molecules.outputs.program import (
+    ROUNDING,
     Failure,
     Program,
     Result,
@@ -48,10 +52,14 @@ _LABELS = {
 }
 # Signs that the final energy has terms beyond the SCF energy and dispersion.
 _FURTHER_TERMS = r"(?i)correlation|MP2|gCP|SRB|NL +Energy|CDS|outlying|CPCM|COSMO|DE\(CIS\)|CAS-?SCF|extrapol"
+# Signs of an energy that the SCF's gradient does not belong to.
+_BEYOND_SCF = r"(?i)MP2|correlation energy|\nE\(CORR\)|DE\(CIS\)|CAS-?SCF|MRCI|extrapol"
+_TABLE_HEADING = r"CARTESIAN COORDINATES \(ANGSTROEM\)"
+_GRADIENT_ROWS = r"\n(?:-+\n)?\n?(?P<atoms>(?: *\d+ *[A-Za-z]* *:.*\n)++)"
 
 
 def _geometry(text: str) -> Geometry | None:
-    return through_cclib("ORCA", last(r"CARTESIAN COORDINATES \(ANGSTROEM\)\n-+\n(?P<atoms>(?:.+\n)++)\n", text))
+    return through_cclib("ORCA", last(_TABLE_HEADING + r"\n-+\n(?P<atoms>(?:.+\n)++)\n", text))
 
 
 def _state(text: str) -> State | None:
@@ -142,6 +150,24 @@ def _orbitals(last_scf: str) -> Values:
     return frontier(occupied, virtual)
 
 
+def _forces(text: str, _positions: np.ndarray) -> np.ndarray | None:
+    """A numerical gradient is that of the final energy. The MP2 module prints its own before that energy."""
+    point = from_last(_TABLE_HEADING, text)
+    terms, _, after = point.rpartition(_LABELS["energy"])
+    energy = value(_LABELS["energy"], point)
+    if energy is None:
+        return None
+    if numerical := last(r"\nCARTESIAN GRADIENT \(NUMERICAL\)" + _GRADIENT_ROWS, after):
+        return from_gradient(numerical)
+    mp2 = value(_LABELS["mp2"], terms)
+    if mp2 is not None and abs(mp2 - energy) <= ROUNDING:
+        return from_gradient(last("The final MP2 gradient" + _GRADIENT_ROWS, point))
+    _, scf, further = terms.rpartition("\nTotal Energy  ")
+    if not scf or re.search(_BEYOND_SCF, further):
+        return None
+    return from_gradient(last(r"\nCARTESIAN GRADIENT" + _GRADIENT_ROWS, after))
+
+
 ORCA = Program(
     name="ORCA",
     banner=r"\* O   R   C   A \*",
@@ -155,4 +181,5 @@ ORCA = Program(
     geometry=_geometry,
     state=_state,
     result=_result,
+    forces=_forces,
 )

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
+import numpy as np
+
 from deltaml.molecules.outputs.geometry import Geometry
 
 # Two prints of one energy may differ by this much, in hartree. Thermochemistry is printed with six decimals.
@@ -45,6 +47,8 @@ class Program:
 
     `undisplaced` removes the displaced points of numerical derivatives, and the other functions get what is left.
     It and `result` may raise `NoEnergy`.
+    `forces` also takes the geometry's positions, and is called only if there is an energy. It gives minus the
+    derivative of that energy at those positions, in hartree/bohr, or None.
     """
 
     name: str
@@ -53,6 +57,7 @@ class Program:
     geometry: Callable[[str], Geometry | None]
     state: Callable[[str], State | None]
     result: Callable[[str], Result]
+    forces: Callable[[str, np.ndarray], np.ndarray | None] | None = None
     undisplaced: Callable[[str], str] = str
     without_geometry: str = "none was printed"
 

@@ -3,6 +3,9 @@
 import re
 from decimal import Decimal
 
+import numpy as np
+
+from deltaml.molecules.outputs.forces import from_gradient
 from deltaml.molecules.outputs.geometry import Geometry, through_cclib
 from deltaml.molecules.outputs.patterns import decimals, from_last, last, last_group, last_start, value, values
 from deltaml.molecules.outputs.program import (
@@ -23,6 +26,7 @@ _SCF_ENERGY = r"@(?:DF-)?\w+ Final Energy"
 _STATE = r"Geometry \(in \w+\), charge = (-?\d{1,9}), multiplicity = (\d{1,9}):"
 _CALL = r"\b(?:ENERGY|OPTIMIZE|OPT|GRADIENT|HESSIAN|FREQUENCY|FREQUENCIES|FREQ|PROPERTIES|PROP)\( *([^,\n]*)"
 _UNDISPLACED_ENERGY = r"Total E_?[0e], Electronic energy at well bottom(?: at 0 \[K\])?|Energy without displacement"
+_GRADIENT = r"-Total [Gg]radient:\n +Atom.*\n[ -]+\n(?P<atoms>(?: +\d.*\n)++)"
 _TRUE = r"\W+(?:TRUE|ON|YES|1)\b"
 # Patterns of the input.
 _NOT_UNDERSTOOD = {
@@ -139,6 +143,14 @@ def _orbitals(run: str) -> Values:
     return frontier(occupied, virtual)
 
 
+def _forces(text: str, _positions: np.ndarray) -> np.ndarray | None:
+    """A last call for an energy may build on the SCF of an earlier call for a gradient."""
+    call = last(_CALL, _input(text))
+    if not call or call[0].startswith(("ENERGY", "PROP")):
+        return None
+    return from_gradient(last(_GRADIENT, from_last(rf"{_SCF_START}|{_STATE}\n\n +Center", text)))
+
+
 PSI4 = Program(
     name="Psi4",
     banner=r"(?i:Psi4): An Open-Source Ab Initio",
@@ -151,5 +163,6 @@ PSI4 = Program(
     geometry=_geometry,
     state=_state,
     result=_result,
+    forces=_forces,
     undisplaced=_undisplaced,
 )

@@ -3,6 +3,9 @@
 import re
 from decimal import Decimal
 
+import numpy as np
+
+from deltaml.molecules.outputs.forces import columns
 from deltaml.molecules.outputs.geometry import Geometry, through_cclib
 from deltaml.molecules.outputs.patterns import decimals, from_last, last, last_group, last_start, value, values
 from deltaml.molecules.outputs.program import (
@@ -42,6 +45,8 @@ _CORRELATED = {
     "MP4": r"\nEMP4",
     **{level: rf"{re.escape(level)} [Tt]otal [Ee]nergy" for level in ("CCD", "CCSD", "CCSD(T)", "QCISD", "QCISD(T)")},
 }
+# The axes are its rows, in blocks of a few atoms under a line of their numbers.
+_GRADIENT_BLOCK = r"(?: +\d+)+\n((?: +[123] +-?\d+\..*\n){3})"
 # The $rem variables that change an energy, each with the values that mean its default.
 _SETTINGS = {
     "DFT_D": ("FALSE", "0"),
@@ -173,6 +178,22 @@ def _orbitals(last_scf: str) -> Values:
     return frontier(occupied, virtual)
 
 
+def _forces(text: str, positions: np.ndarray) -> np.ndarray | None:
+    """A solvent's terms are printed apart from the gradient, so such a job gives none."""
+    given = _input(text)
+    rem = _section("REM", given)
+    level = _level(rem)
+    if _solvent(rem, given) or (level in _CORRELATED and _CORRELATED[level] != _MP2):
+        return None
+    heading = "Full Analytical Gradient of MP2 Energy.*" if level in _CORRELATED else "Gradient of SCF Energy"
+    table = last(rf"\n +{heading}\n((?:{_GRADIENT_BLOCK})++)", from_last(f"{_SCF_END}|{_TABLE}", text))
+    if not table:
+        return None
+    blocks = re.findall(_GRADIENT_BLOCK, table[1])
+    by_axis = [" ".join(block.splitlines()[axis] for block in blocks) for axis in range(3)]
+    return -columns("\n".join(by_axis), len(positions)).T
+
+
 QCHEM = Program(
     name="Q-Chem",
     banner=r"Welcome to Q-Chem",
@@ -188,5 +209,6 @@ QCHEM = Program(
     geometry=_geometry,
     state=_state,
     result=_result,
+    forces=_forces,
     undisplaced=_undisplaced,
 )

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from deltaml.molecules.checks import Fault, Frame, check_size
 from deltaml.molecules.outputs import gaussian, molpro, nwchem, orca, psi4, qchem, xtb
+from deltaml.molecules.outputs.forces import are_balanced
 from deltaml.molecules.outputs.geometry import Geometry
 from deltaml.molecules.outputs.patterns import last_start
 from deltaml.molecules.outputs.program import NoEnergy, Program, confirm
+from deltaml.units import BOHR
 
 MAX_LINES = 10_000_000
 MAX_CHARACTERS = 512 << 20
@@ -69,6 +71,7 @@ def _read(frame: Frame, text: str) -> None:
     if not failure:
         try:
             _set_energies(frame, program, text)
+            _set_forces(frame, program, text)
         except NoEnergy as error:
             frame.info["failed"] = str(error)
         return
@@ -108,3 +111,9 @@ def _set_energies(frame: Frame, program: Program, text: str) -> None:
     frame.method = f"{program.name} {result.method}"
     frame.info["method"] = frame.method
     frame.info |= {key: f"{value:f}" for key, value in values.items()}
+
+
+def _set_forces(frame: Frame, program: Program, text: str) -> None:
+    printed = program.forces(text, frame.positions) if program.forces else None
+    if printed is not None and are_balanced(forces := printed / BOHR, frame.positions):
+        frame.vectors["forces"] = forces
