@@ -12,6 +12,7 @@ from ase.units import Bohr, Hartree
 from pyscf.lib import num_threads
 from scipy.spatial.distance import pdist
 
+from deltaml.realspace.forces import energy_gradient
 from deltaml.realspace.grid import Grid
 from deltaml.realspace.hamiltonian import Hamiltonian
 from deltaml.realspace.hartree import far_waves
@@ -45,7 +46,7 @@ def _check(name: str, value: Any) -> None:
 
 
 class RealSpace(Calculator):
-    """Kohn-Sham DFT on a grid, for an isolated molecule. It gives energies and levels, and no forces.
+    """Kohn-Sham DFT on a grid, for an isolated molecule. It gives energies, forces and levels.
 
     `xc` is lda or pbe. The grid has this `spacing`, and reaches at least `margin` past the atoms. The loop ends when
     the energy is within `tolerance` an atom, and fails after so many `steps`. It also converges so many `empty` levels.
@@ -54,7 +55,7 @@ class RealSpace(Calculator):
     A grid that needs more bytes than `memory`, by default the machine's, raises MemoryError before any work.
     """
 
-    implemented_properties: ClassVar[list[str]] = ["energy", "free_energy", "magmom"]  # type: ignore[misc]
+    implemented_properties: ClassVar[list[str]] = ["energy", "free_energy", "forces", "magmom"]  # type: ignore[misc]
     default_parameters: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
         "xc": "lda",
         "spacing": 0.08,
@@ -88,12 +89,14 @@ class RealSpace(Calculator):
 
     @together()
     def calculate(self, atoms: Atoms | None = None, properties: Any = None, system_changes: Any = all_changes) -> None:
-        """Find the ground state, or raise SCFError."""
+        """Find the ground state, or raise SCFError. For forces, the loop goes on for longer."""
         super().calculate(atoms, properties, system_changes)
         self.results, given = {}, self.parameters
         system = self.system(self.atoms or Atoms())
+        with_forces = "forces" in (properties or ())
+        tolerance = given["tolerance"] / Hartree
         try:
-            ground = ground_state(system, given["tolerance"] / Hartree, given["steps"], given["empty"])
+            ground = ground_state(system, tolerance, given["steps"], given["empty"], for_forces=with_forces)
         except (Unconverged, np.linalg.LinAlgError) as error:
             raise SCFError(str(error)) from None
         if any((levels[:count] > 0).any() for levels, count in zip(ground.levels, system.filled, strict=True)):
@@ -101,6 +104,8 @@ class RealSpace(Calculator):
         self._solved = system, ground
         energy = ground.energy * Hartree
         self.results = {"energy": energy, "free_energy": energy, "magmom": system.filled[0] - system.filled[-1]}
+        if with_forces:
+            self.results["forces"] = -energy_gradient(system, ground) * (Hartree / Bohr)
 
     def system(self, atoms: Atoms) -> System:
         """The atoms on their grid, if they make sense and fit in memory."""

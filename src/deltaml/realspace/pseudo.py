@@ -85,14 +85,27 @@ def sampled(grid: Grid, centre: np.ndarray, width: float, polynomial: np.ndarray
     return tuple(spans), values
 
 
+def slope(polynomial: np.ndarray, width: float, axis: int) -> np.ndarray:
+    """The polynomial that `sampled` turns into the derivative of this one's function by its centre, along an axis."""
+    lower = np.polynomial.polynomial.polyder(polynomial, axis=axis)
+    out = np.insert(polynomial, 0, 0, axis)
+    out[tuple(map(slice, lower.shape))] -= lower
+    return out / width
+
+
 def add_gaussian(box: np.ndarray, grid: Grid, centre: np.ndarray, width: float, charge: float) -> None:
     """Add a Gaussian cloud with exactly this charge."""
     spans, values = sampled(grid, centre, width, HARMONICS[0][0])
     box[spans] += values * (charge / values.sum() / grid.volume)
 
 
-def projectors(grid: Grid, centre: np.ndarray, potential: Pseudopotential) -> Iterator[Projector]:
-    """An atom's nonlocal part, with each channel's matrix made diagonal."""
+def projectors(
+    grid: Grid, centre: np.ndarray, potential: Pseudopotential, axis: int | None = None
+) -> Iterator[Projector]:
+    """An atom's nonlocal part, with each channel's matrix made diagonal.
+
+    With an `axis`, each projector's values are their derivatives by the centre along it.
+    """
     for momentum, (width, matrix) in enumerate(potential.channels):
         if not matrix.size:
             continue
@@ -100,7 +113,10 @@ def projectors(grid: Grid, centre: np.ndarray, potential: Pseudopotential) -> It
         strengths, mixtures = np.linalg.eigh(matrix)
         for strength, mixture in zip(strengths, mixtures.T, strict=True):
             for harmonic in HARMONICS[momentum]:
-                spans, values = sampled(grid, centre, width, radial(mixture * norms, harmonic))
+                polynomial = radial(mixture * norms, harmonic)
+                if axis is not None:
+                    polynomial = slope(polynomial, width, axis)
+                spans, values = sampled(grid, centre, width, polynomial)
                 yield Projector(strength * grid.volume, *_runs_of(grid, spans, values))
 
 

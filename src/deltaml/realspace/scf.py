@@ -19,6 +19,8 @@ _FIRST_FILTERS = 2
 _DEEPEST_HOLE = 0.005  # hartree by which an empty level may lie below a filled one
 _EMPTY_RESIDUAL = 2e-3
 _EMPTY_STEPS = 100
+_FORCE_RESIDUAL = 3e-6  # hartree, of the potential
+_FORCE_STEPS = 10  # the most that it may add, since a partly filled shell turns on the grid for long
 _MOST_GROWTH = 3.5  # a filter's damping times √(the depth of the lowest level), which single precision can undo
 
 Improve = Callable[[Hamiltonian, States, float], np.ndarray]
@@ -29,10 +31,11 @@ class Unconverged(Exception):
 
 
 class Ground(NamedTuple):
-    """The `energy`, and for each spin the lowest `levels`, the density and the whole local potential."""
+    """The `energy`, and for each spin the lowest `levels`, the filled orbitals, the density and the local potential."""
 
     energy: float
     levels: list[np.ndarray]
+    orbitals: list[np.ndarray]
     densities: np.ndarray
     potentials: np.ndarray
     steps: int
@@ -44,14 +47,24 @@ def carried(wanted: int) -> int:
 
 
 def ground_state(
-    system: System, tolerance: float, most_steps: int, empty: int = 0, improve: Improve = filtered
+    system: System,
+    tolerance: float,
+    most_steps: int,
+    empty: int = 0,
+    improve: Improve = filtered,
+    *,
+    for_forces: bool = False,
 ) -> Ground:
-    """Iterate until the energy is within about `tolerance` an atom. So many `empty` levels converge as well."""
+    """Iterate until the energy is within about `tolerance` an atom. So many `empty` levels converge as well.
+
+    Forces are off in first order of the potential's residual, so `for_forces` the loop goes on to lower that.
+    """
     grid, hamiltonian = system.grid, Hamiltonian(system.grid, system.projectors)
     densities = system.first_densities()
     screening, mixer = system.screening(densities)[1], Broyden(densities + 1e-7)
     spins, highest = _first_states(system, hamiltonian, screening, empty)
     energies, levels = [np.inf, np.inf], np.array(np.inf)
+    spare_steps = _FORCE_STEPS * for_forces
     for step in range(1, most_steps + 1):
         for spin, states in spins.items():
             count = system.filled[spin]
@@ -71,12 +84,16 @@ def ground_state(
         )
         if not np.isfinite(energies[-1]):
             break
-        if np.ptp(energies[-3:]) < tolerance * len(system.atoms) and max(5 * moved, residual) ** 2 < tolerance:
+        settled = np.ptp(energies[-3:]) < tolerance * len(system.atoms) and max(5 * moved, residual) ** 2 < tolerance
+        if settled and spare_steps and residual > _FORCE_RESIDUAL and step < most_steps:
+            spare_steps -= 1
+        elif settled:
             found, potentials = [np.empty(0)] * len(densities), system.external + screening
             for spin, states in spins.items():
                 hamiltonian.set_potential(potentials[spin])
                 found[spin] = _levels(system, hamiltonian, states, highest, system.filled[spin], empty)
-            return Ground(float(energies[-1]), found, densities, potentials, step)
+            orbitals = [states.vectors[: system.filled[spin]] for spin, states in spins.items()]
+            return Ground(float(energies[-1]), found, orbitals, densities, potentials, step)
         screening = mixer.next(screening, produced)
     raise Unconverged(f"the self-consistent loop did not converge in {most_steps} steps")
 
