@@ -2,8 +2,11 @@
 
 import re
 import warnings
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from functools import partial
 from importlib import import_module
+from io import StringIO
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +19,10 @@ from deltaml.levels.calculators import Failure, Task, qm9_basis
 from deltaml.levels.calculators.dispersion import check_pairing
 from deltaml.levels.calculators.stability import lowest_solution
 from deltaml.molecules.molecule import Molecule
-from deltaml.units import HARTREE
+from deltaml.units import BOHR, HARTREE
 
 _CORRELATED = ("mp2", "ccsd", "ccsd(t)")
+_ORBITAL_GRADIENT = 3e-6  # hartree; unlike an energy, a nuclear gradient is off in first order of it
 # Families of bases whose core potential PySCF keeps under another name.
 _POTENTIALS = {
     r"(?:aug)?ccp(?:wc)?v.zpp": "ccpvdzpp",
@@ -80,10 +84,11 @@ def check(settings: Settings) -> None:
 def run(
     molecule: Molecule, settings: Settings, task: Task = "energy", *, stabilise: bool = True
 ) -> dict[str, np.ndarray]:
-    """One energy, or the gap between the mean field's orbitals."""
-    method = settings.method
+    """One energy, with or without its gradient, or the gap between the mean field's orbitals."""
+    if task == "gradient" and len(molecule.numbers) == 1:
+        return run(molecule, settings, stabilise=stabilise) | {"gradient": np.zeros((1, 3))}
     try:
-        field = _mean_field(molecule, settings).run()
+        field = _mean_field(molecule, settings).run(conv_tol_grad=_ORBITAL_GRADIENT if task == "gradient" else None)
         if not field.converged:
             field = field.newton().run(field.mo_coeff, field.mo_occ).undo_soscf()
         if len(molecule.numbers) == 1 and stabilise:
@@ -92,10 +97,16 @@ def run(
             raise Failure("the SCF did not converge")
         if task == "gap":
             return {"value": np.array(_gap(field) * HARTREE)}
-        correlation = _correlation(field, method, settings.frozen_core) if method in _CORRELATED else 0
+        correlation, differentiate = _correlation(field, settings)
+        arrays = {"value": np.array((field.e_tot + correlation) * HARTREE)}
+        if task == "gradient":
+            with redirect_stdout(StringIO()):  # the orbitals' response warns of residuals of 10⁻⁸, at any verbosity
+                arrays["gradient"] = (differentiate() if correlation else _field_gradient(field)) * (HARTREE / BOHR)
+    except NotImplementedError as error:
+        raise Failure(f"PySCF has no such {task} for {settings.method}: {error}") from None
     except (RuntimeError, np.linalg.LinAlgError) as error:
         raise Failure(" ".join(str(error).split())) from None
-    return {"value": np.array((field.e_tot + correlation) * HARTREE)}
+    return arrays
 
 
 def _check_functional(name: str) -> None:
@@ -164,16 +175,41 @@ def _gap(field: Any) -> float:
     return levels[~filled].min() - levels[filled].max()
 
 
-def _correlation(field: Any, method: str, frozen_core: bool) -> float:
-    frozen = chemcore(field.mol) if frozen_core else 0
+def _correlation(field: Any, settings: Settings) -> tuple[float, Callable[[], np.ndarray]]:
+    """The energy beyond the mean field's, and a function that gives the whole energy's gradient."""
+    frozen = chemcore(field.mol) if settings.frozen_core else 0
     active = field.mol.nelectron - 2 * frozen
-    if active < 2:
-        return 0.0
-    if method == "mp2":
-        return mp.MP2(field, frozen=frozen).kernel(with_t2=False)[0]
+    if settings.method not in _CORRELATED or active < 2:
+        return 0.0, partial(_field_gradient, field)
+    if settings.method == "mp2":
+        perturbation = mp.MP2(field, frozen=frozen)
+        return perturbation.kernel(with_t2=False)[0], lambda: perturbation.nuc_grad_method().kernel()
     cluster = cc.CCSD(field, frozen=frozen).set(max_cycle=100)
     integrals = cluster.ao2mo()
     cluster.kernel(eris=integrals)
     if not cluster.converged:
         raise Failure("CCSD did not converge")
-    return cluster.e_corr + (cluster.ccsd_t(eris=integrals) if method == "ccsd(t)" and active > 2 else 0)
+    triples = settings.method == "ccsd(t)" and active > 2
+    energy = cluster.e_corr + (cluster.ccsd_t(eris=integrals) if triples else 0)
+    return energy, partial(_cluster_gradient, cluster, integrals, triples=triples)
+
+
+def _field_gradient(field: Any) -> np.ndarray:
+    """A functional's grid moves with the atoms, which PySCF leaves out by default."""
+    gradients = field.nuc_grad_method()
+    if isinstance(field, dft.KohnShamDFT):
+        gradients.grid_response = True
+    return gradients.kernel()
+
+
+def _cluster_gradient(cluster: Any, integrals: Any, *, triples: bool) -> np.ndarray:
+    """PySCF would go on with Λ equations that have not converged, so they are solved here."""
+    name = "u" * isinstance(cluster, cc.uccsd.UCCSD) + "ccsd" + "_t" * triples
+    equations, gradients = import_module(f"pyscf.cc.{name}_lambda"), import_module(f"pyscf.grad.{name}")
+    amplitudes = cluster.t1, cluster.t2
+    converged, *multipliers = equations.kernel(
+        cluster, integrals, *amplitudes, max_cycle=cluster.max_cycle, tol=cluster.conv_tol_normt, verbose=0
+    )
+    if not converged:
+        raise Failure("the Λ equations of CCSD did not converge")
+    return gradients.Gradients(cluster).kernel(*amplitudes, *multipliers, integrals)

@@ -1,7 +1,8 @@
 """What every calculator is."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from deltaml.errors import Refusal
 from deltaml.molecules.molecule import Molecule
 
-Task = Literal["energy", "gap", "relax"]
+Task = Literal["energy", "gap", "relax", "gradient"]
 Arrays = dict[str, np.ndarray]
 
 _CONDA_PACKAGES = {"tblite": "tblite-python"}
@@ -54,7 +55,14 @@ class Calculator(ABC):
 
     @abstractmethod
     def run(self, molecule: Molecule, task: Task) -> Arrays:
-        """`value` in kcal/mol for `energy` and `gap`, or `positions` in Å for `relax`. Raises `Failure`."""
+        """`value` in kcal/mol for `energy` and `gap`, or `positions` in Å for `relax`. Raises `Failure`.
+
+        `gradient` gives the `value` of `energy`, and its `gradient` in kcal/mol/Å with a row for each atom.
+        """
+
+    def follow(self, molecule: Molecule) -> Callable[[np.ndarray], Arrays]:
+        """The task `gradient` as a function of this molecule's positions in Å, for steps within one process."""
+        return lambda positions: self.run(replace(molecule, positions=positions), "gradient")
 
     def load(self) -> None:  # noqa: B027 (it is optional)
         """Import the program. Each worker calls this once, before its first molecule."""

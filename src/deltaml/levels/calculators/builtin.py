@@ -1,7 +1,10 @@
 """Our own calculators. Each imports its program only when it is loaded, so that reading a study is quick."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
+
+import numpy as np
 
 from deltaml.levels.calculators.base import Arrays, Calculator, Cost, Task
 from deltaml.molecules.molecule import Molecule
@@ -22,7 +25,7 @@ class Mopac(Calculator):
 
     package = "mopactools"
     kind = "formation"
-    tasks = ("energy", "gap", "relax")
+    tasks = ("energy", "gap", "relax", "gradient")
     feature_prefix = "mopac"
     revision = 2
 
@@ -53,7 +56,7 @@ class Xtb(Calculator):
     """GFN2-xTB."""
 
     package = "tblite"
-    tasks = ("energy", "gap", "relax")
+    tasks = ("energy", "gap", "relax", "gradient")
     feature_prefix = "xtb"
     revision = 2
 
@@ -62,6 +65,9 @@ class Xtb(Calculator):
 
     def run(self, molecule: Molecule, task: Task) -> Arrays:
         return self._driver().run(molecule, task)
+
+    def follow(self, molecule: Molecule) -> Callable[[np.ndarray], Arrays]:
+        return self._driver().follow(molecule)
 
     def cost(self) -> Cost:
         return Cost(seconds=0.006, bytes_per_atom=144, bytes_per_pair=16)
@@ -77,7 +83,7 @@ class PySCF(Calculator):
     """Hartree-Fock, MP2, coupled cluster, or the density functional that `method` names."""
 
     package = "pyscf"
-    tasks = ("energy", "gap")
+    tasks = ("energy", "gap", "gradient")
     revision = 2
 
     basis: str | None = None
@@ -134,7 +140,7 @@ class Grid(Calculator):
     """Our own Kohn-Sham DFT on a real-space grid. PySCF supplies its pseudopotentials."""
 
     package = "pyscf"
-    tasks = ("energy", "gap")
+    tasks = ("energy", "gap", "gradient")
 
     xc: str = "lda"
     spacing: float = 0.08

@@ -23,12 +23,16 @@ def check(options: dict[str, Any]) -> None:
 
 
 def run(molecule: Molecule, options: dict[str, Any], task: Task = "energy") -> dict[str, np.ndarray]:
-    """The valence electrons' total energy, or the gap between their levels."""
+    """The valence electrons' total energy, with or without its gradient, or the gap between their levels."""
     gap = task == "gap"
     calculator = RealSpace(**options, charge=molecule.charge, multiplicity=molecule.multiplicity, empty=int(gap))
     centred = molecule.positions - molecule.positions.mean(0)  # so that where a file puts it makes no difference
+    atoms, arrays = Atoms(molecule.numbers, centred), {}
     try:
-        value = calculator.get_potential_energy(Atoms(molecule.numbers, centred))
+        if task == "gradient":
+            forces = calculator.get_forces(atoms) * ENERGY["eV"]
+            arrays["gradient"] = forces.mean(0) - forces  # the centring takes the net force away
+        value = calculator.get_potential_energy(atoms)
     except CalculatorError as error:
         raise Failure(str(error)) from None
     if gap:
@@ -39,4 +43,4 @@ def run(molecule: Molecule, options: dict[str, Any], task: Task = "energy") -> d
         value = empty - max(level for levels in spins for level in levels[:-1])
         if value <= 0:
             raise Failure("there is no gap")
-    return {"value": np.array(value * ENERGY["eV"])}
+    return {"value": np.array(value * ENERGY["eV"]), **arrays}
