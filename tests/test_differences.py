@@ -300,7 +300,7 @@ def test_total_energies_of_conformers_have_a_relative_error_that_can_be_the_goal
 @given(st.lists(st.integers(0, 4), min_size=6, max_size=20))
 def test_contrasts_are_orthogonal_and_span_the_centred_values(groups):
     count, groups = len(groups), np.array(groups)
-    sites = Sites(
+    sites = Sites.of_values(
         np.arange(count), np.zeros((count, 0)), np.ones((count, 1)), np.ones((count, 2)), np.zeros(count, bool)
     )
     labels = Observations.of(sites, values=np.sin(np.arange(count)), groups=groups)

@@ -8,10 +8,20 @@ if TYPE_CHECKING:
     from deltaml import kernels
     from deltaml.molecules.molecule import Molecule
     from deltaml.molecules.states import read_molecules
+    from deltaml.prediction.calculator import DeltaCalculator, OutsideDomain
     from deltaml.prediction.estimator import DeltaRegressor
 
 __version__ = "0.2.0"
-__all__ = ["DeltaRegressor", "Molecule", "Refusal", "__version__", "kernels", "read_molecules"]
+__all__ = [
+    "DeltaCalculator",
+    "DeltaRegressor",
+    "Molecule",
+    "OutsideDomain",
+    "Refusal",
+    "__version__",
+    "kernels",
+    "read_molecules",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -19,6 +29,10 @@ def __getattr__(name: str) -> Any:
         from deltaml.prediction.estimator import DeltaRegressor
 
         return DeltaRegressor
+    if name in ("DeltaCalculator", "OutsideDomain"):
+        from deltaml.prediction import calculator
+
+        return getattr(calculator, name)
     if name == "Molecule":
         from deltaml.molecules.molecule import Molecule
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
+from deltaml.descriptors.limits import check_surface
 from deltaml.descriptors.padding import check_padding
 from deltaml.fits.model import Model, ModelCost
 from deltaml.fits.task import Prior, Task, Tuned
@@ -51,7 +52,7 @@ class Local(Model):
         return AtomicEnvironments
 
     def prior_type(self) -> type[Prior]:
-        from deltaml.fits.local import AdditivePrior
+        from deltaml.fits.additive import AdditivePrior
 
         return AdditivePrior
 
@@ -64,7 +65,38 @@ class Local(Model):
         return 520 * atoms + 1000 * molecules
 
 
-BUILT_IN: dict[str, type[Model]] = {"paper": Paper, "local": Local}
+class SurfaceModel(Model):
+    """A Gaussian process over sums of smooth atomic kernels, which learns from energies and forces."""
+
+    robust = True
+    differentiable = True
+    cost = ModelCost(
+        entry_bytes=8, tuning_bytes=72, most_tuned=2000, entry_seconds=6e-10, atom_seconds=1e-4, working_bytes=300e6
+    )
+
+    def representation_type(self) -> type[Representation]:
+        from deltaml.kernels.smooth import SmoothEnvironments
+
+        return SmoothEnvironments
+
+    def prior_type(self) -> type[Prior]:
+        from deltaml.fits.surface import SurfacePrior
+
+        return SurfacePrior
+
+    def tune(self, blocks: Blocks, task: Task, most: int) -> Tuned:
+        from deltaml.fits.surface import tune
+
+        return tune(blocks, task, most)
+
+    def check(self, molecules: Sequence[Molecule]) -> None:
+        check_surface(molecules)
+
+    def descriptor_bytes(self, molecules: int, atoms: int, largest: int) -> float:
+        return 1064 * atoms
+
+
+BUILT_IN: dict[str, type[Model]] = {"paper": Paper, "local": Local, "surface": SurfaceModel}
 
 
 @cache

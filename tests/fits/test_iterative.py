@@ -42,7 +42,9 @@ def test_an_indefinite_kernel_gets_more_noise_and_says_so(tmp_path, iteratively)
     random = np.random.default_rng(1)
     points = random.normal(size=(300, 250))
     matrix = points @ points.T / 250 - 0.03 * np.eye(300)
-    sites = Sites(np.arange(300), np.empty((300, 0)), np.ones((300, 1)), np.ones((300, 2)), np.zeros(300, bool))
+    sites = Sites.of_values(
+        np.arange(300), np.empty((300, 0)), np.ones((300, 1)), np.ones((300, 2)), np.zeros(300, bool)
+    )
     labels = Observations.of(sites, values=random.normal(size=300))
     given = local.AdditivePrior(0.0, np.zeros(1), np.eye(1), 0.005, np.ones(1), np.zeros((4, 4)), False)
 

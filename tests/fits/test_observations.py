@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist
 from support import last_task, write_study
 
 from deltaml.fits import budget
-from deltaml.fits.local import AdditivePrior
+from deltaml.fits.additive import AdditivePrior
 from deltaml.fits.observations import Observations, Sites
 from deltaml.fits.posterior import Posterior
 from deltaml.fits.splits import inner_folds
@@ -45,7 +45,9 @@ def test_a_posterior_of_sums_is_the_textbook_one(seed):
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(SITES, 60))
     kernel, baselines = points @ points.T / 60, rng.normal(size=(SITES, 1))
-    sites = Sites(np.arange(SITES), baselines, np.ones((SITES, 1)), np.tile((0, 1), (SITES, 1)), np.zeros(SITES, bool))
+    sites = Sites.of_values(
+        np.arange(SITES), baselines, np.ones((SITES, 1)), np.tile((0, 1), (SITES, 1)), np.zeros(SITES, bool)
+    )
     a, b, values = random_operator(rng, 25), random_operator(rng, 6), rng.normal(size=25)
     classes, groups = rng.integers(2, size=25), np.arange(25) // 3
     labels = Observations.of(sites, operator=csr_array(a), values=values, groups=groups, noise_classes=classes)

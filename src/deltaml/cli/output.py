@@ -37,12 +37,19 @@ def destination(path: Path, inputs: Iterable[Path | None]) -> Path:
 @contextmanager
 def csv_writer(path: Path) -> Iterator[Callable[[Iterable[Sequence[Any]]], object]]:
     """A function that appends rows."""
+    with text_writer(path) as write:
+        yield lambda rows: write(as_csv(rows))
+
+
+@contextmanager
+def text_writer(path: Path) -> Iterator[Callable[[str], object]]:
+    """A function that appends text."""
     with (
         _exiting_on_sigterm(),
         hdf.replacing(path) as temporary,
         temporary.open("w", encoding="utf-8", newline="") as file,
     ):
-        yield lambda rows: file.write(as_csv(rows))
+        yield file.write
 
 
 @contextmanager

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from deltaml.cli.output import csv_writer, destination, say
-from deltaml.cli.tally import Tally, errors_in_words
+from deltaml.cli.frames import as_xyz
+from deltaml.cli.output import csv_writer, destination, say, text_writer
+from deltaml.cli.tally import Cells, Tally, errors_in_words
 from deltaml.errors import Refusal
 from deltaml.molecules.reactions import read_reactions
 from deltaml.molecules.sources import files
 from deltaml.prediction.calibration import conformal_quantile
-from deltaml.prediction.case import Case
+from deltaml.prediction.case import OK, Case
 from deltaml.prediction.differences import Difference, collapsed, differences
 from deltaml.prediction.file import load
 from deltaml.prediction.interactions import as_interactions
@@ -24,9 +25,11 @@ from deltaml.prediction.reactions import reaction_energies
 from deltaml.prediction.route import check_route, measure_route
 from deltaml.prediction.table import Table
 from deltaml.runtime.progress import progress
+from deltaml.sheets.output import as_csv
 from deltaml.units import ENERGY
 
 _AFTER_THE_VALUE = ("lower", "upper", "in_domain", "status")
+_FRAME_SUFFIXES = (".xyz", ".extxyz")
 _COMMAND_OF = {"reaction": "reactions", "interaction": "predict", "relative": "rank"}
 
 
@@ -42,17 +45,41 @@ class Request:
 
 
 def predict(request: Request) -> None:
-    """Write a row for each molecule, as its batch is done."""
+    """Write a row or a frame for each molecule, as its batch is done."""
     command = _Command(request)
-    command.check_kind("predict")
-    with command.running("molecules") as (predictor, tally), csv_writer(command.path) as write:
-        write([("id", "predicted", *_AFTER_THE_VALUE, "nearest")])
+    as_frames = bool(command.trained.surface) and request.output.suffix.lower() in _FRAME_SUFFIXES
+    if not as_frames:
+        command.check_kind("predict")
+    recipe = command.recipe
+    with command.running("molecules") as (predictor, tally), text_writer(command.path) as write:
+        if not as_frames:
+            write(as_csv([("id", "predicted", *_AFTER_THE_VALUE, "nearest")]))
         batches = command.batches(predictor)
-        for cases in as_interactions(predictor, batches) if command.recipe.kind == "interaction" else batches:
-            write((case.id, *tally.cells(case.id, case), "; ".join(case.nearest)) for case in cases)
+        for cases in as_interactions(predictor, batches) if recipe.kind == "interaction" else batches:
+            counted = [(case, tally.cells(case.id, case)) for case in cases]
+            if as_frames:
+                write("".join(_frame(case, cells, recipe.unit) for case, cells in counted))
+            else:
+                write(as_csv((case.id, *cells, "; ".join(case.nearest)) for case, cells in counted))
             for case in cases:
-                label = np.nan if command.recipe.kind == "relative" else case.label  # whose zero is unknown
+                label = np.nan if recipe.kind == "relative" else case.label  # whose zero is unknown
                 tally.compare(case, label, case.first_baseline, case.shifted)
+                if len(case.gradient):
+                    tally.compare_forces(case.gradient - recipe.target_level.gradient_of(case.molecule))
+
+
+def _frame(case: Case, cells: Cells, unit: str) -> str:
+    """Under the names that ASE reads, in the model's unit. One that could not be read has no atoms to write."""
+    if not len(case.molecule.numbers):
+        return ""
+    if case.status != OK:
+        return as_xyz(case.molecule, {"status": case.status})
+    numbers = {"energy": cells.value, "lower": cells.lower, "upper": cells.upper}
+    values = {key: number for key, number in numbers.items() if np.isfinite(number)}
+    arrays = {"forces": -case.gradient / ENERGY[unit]}
+    if np.isfinite(case.force_errors).all():
+        arrays["force_uncertainty"] = case.force_errors / ENERGY[unit]
+    return as_xyz(case.molecule, {**values, "energy_unit": unit, "in_domain": case.in_domain, "status": OK}, arrays)
 
 
 def reactions(request: Request, table: Path) -> None:
@@ -111,6 +138,8 @@ class _Command:
     def check_kind(self, name: str) -> None:
         """Refuse a command that asks a model of differences for what it has not seen."""
         recipe = self.recipe
+        if not self.trained.has_zero:
+            raise Refusal("this model saw only forces, so its energies have no zero. Use `predict` with `-o FILE.xyz`")
         if not recipe.differences or (recipe.has_absolute_labels and recipe.kind != "interaction"):
             return
         own_command = _COMMAND_OF[recipe.kind]
@@ -123,7 +152,8 @@ class _Command:
     def running(self, noun: str) -> Iterator[tuple[Predictor, Tally]]:
         confidence = self.request.confidence
         with Predictor(self.trained, self.table, built=self.queries.smiles, flags=self.queries.flags) as predictor:
-            tally = Tally(self.recipe.unit, conformal_quantile(self._scores(), confidence), confidence)
+            quantile = conformal_quantile(self._scores(), confidence) if self.trained.has_zero else np.nan
+            tally = Tally(self.recipe.unit, quantile, confidence)
             yield predictor, tally
         if self.table and not self.table.used:
             say(f"Note: no baseline, label, charge or spin was taken from {self.table.path.name}")

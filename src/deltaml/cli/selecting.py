@@ -4,12 +4,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from ase.data import chemical_symbols
 
+from deltaml.cli.frames import as_xyz
 from deltaml.cli.output import destination, say
 from deltaml.errors import Refusal
 from deltaml.fits.selection import MOST_PICKS
-from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.sampling import lots
 from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.pipeline import Pipeline
@@ -53,18 +52,10 @@ def _frames(dataset: Dataset, rows: list[int]) -> list[str]:
     return [as_xyz(dataset.molecules[place]) for place in places]
 
 
-def as_xyz(molecule: Molecule) -> str:
-    """A frame of extended XYZ, with the molecule's id and state."""
-    name = " ".join(molecule.id.splitlines()).replace("\\", "\\\\").replace('"', '\\"')
-    head = f'{len(molecule.numbers)}\nid="{name}" charge={molecule.charge} multiplicity={molecule.multiplicity}\n'
-    atoms = zip(molecule.numbers.tolist(), molecule.positions.tolist(), strict=True)
-    return head + "".join(f"{chemical_symbols[number]} {x} {y} {z}\n" for number, (x, y, z) in atoms)
-
-
 def _picks(study: Study, pipeline: Pipeline, count: int, strategy: str) -> list[int]:
     dataset = pipeline.dataset
     shuffled = np.argsort(lots(dataset.row_ids, study.validation.seed, "rank"))
-    shuffled = shuffled[np.isin(shuffled, dataset.kept)]
+    shuffled = shuffled[np.isin(shuffled, np.setdiff1d(dataset.kept, dataset.inputs.test_rows))]
     has_label = ~dataset.unlabelled[shuffled] if dataset.requirements.targets else np.zeros(len(shuffled), bool)
     labelled = shuffled[has_label]
     candidates = shuffled[~has_label]

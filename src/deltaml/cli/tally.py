@@ -43,6 +43,8 @@ class Tally:
         self._rows = self._predicted = self._outside = self._labelled = self._covered = 0
         self._model_errors = self._baseline_errors = self._shifted_errors = 0.0
         self._failures: list[str] = []
+        self._force_components = 0
+        self._force_errors = 0.0
 
     def cells(self, name: str, row: Predicted) -> Cells:
         """Count a row, and give its cells."""
@@ -70,6 +72,12 @@ class Tally:
         self._baseline_errors += abs(baseline - label)
         self._shifted_errors += abs(shifted - label)
 
+    def compare_forces(self, errors: np.ndarray) -> None:
+        """Count the errors of a molecule's force components, if it has labels."""
+        if np.isfinite(errors).all():
+            self._force_components += errors.size
+            self._force_errors += np.abs(errors).sum()
+
     def summary(self, noun: str) -> str:
         """The counts, the first failures and, where labels exist, the errors."""
         failed = self._rows - self._predicted
@@ -82,6 +90,9 @@ class Tally:
             lines.append(
                 f"The {100 * self._confidence:g}% intervals cover {self._covered / self._labelled:.1%} of them"
             )
+        if self._force_components:
+            mae = self._force_errors / self._force_components / ENERGY[self._unit]
+            lines.append(f"Force MAE on {self._force_components} components with labels: {mae:.4g} {self._unit}/Å")
         return "\n".join(lines)
 
     def _errors(self) -> str:
@@ -94,8 +105,8 @@ class Tally:
         return line
 
 
-def errors_in_words(errors: dict, unit: str, noun: str = "molecules") -> str:
+def errors_in_words(errors: dict, unit: str, noun: str = "molecules", per: str = "") -> str:
     """An `error_summary`, in a unit."""
     mae = errors["mae"] / ENERGY[unit]
     rmse = errors["rmse"] / ENERGY[unit]
-    return f"MAE {mae:.4g}, RMSE {rmse:.4g} {unit} on {errors['count']} {noun}"
+    return f"MAE {mae:.4g}, RMSE {rmse:.4g} {unit}{per} on {errors['count']} {noun}"

@@ -17,6 +17,7 @@ from deltaml.study.fields import nearest
 from deltaml.study.loading import load_study
 from deltaml.study.recipe import PAIRING, Recipe
 from deltaml.study.schema import Study, baseline_names
+from deltaml.study.surfaces import surface_problems
 
 
 def train(
@@ -31,7 +32,7 @@ def train(
     """Train one of the study's recipes on all of its labels, and write the model's file."""
     study = load_study(study_file, to_run=False)
     recipe = chosen_recipe(study, target, baseline, model)
-    requirements = recipe.training_requirements(study.validation.own_groups)
+    requirements = recipe.training_requirements(study.validation.own_groups, study.validation.test_marks)
     study_file = shipped.study_file(study_file)
     path = destination(output, [study_file, *Reader(study, requirements).files()])
     if smiles:
@@ -46,8 +47,15 @@ def train(
     if trained.notes["outliers"]:
         say(training.outliers_in_words(trained))
     validated = trained.notes["validated"]
-    errors = errors_in_words(validated, recipe.unit, "labels" if recipe.differences else "molecules")
-    say(f"Validated error, leaving out one {validated['grouping']} group at a time: {errors}")
+    left_out = f"leaving out one {validated['grouping']} group at a time"
+    if trained.has_zero:
+        errors = errors_in_words(validated, recipe.unit, "labels" if recipe.differences else "molecules")
+        say(f"Validated error, {left_out}: {errors}")
+    if "forces" in validated:
+        errors = errors_in_words(validated["forces"], recipe.unit, "components", per="/Å")
+        say(f"Validated error of forces, {left_out}: {errors}")
+    if study.validation.test:
+        say("The molecules of `validation.test` were not trained on")
     if smiles:
         trained.notes["smiles"] = measure_route(trained)
         say(f"Error from SMILES: {errors_in_words(trained.notes['smiles'], recipe.unit)}")
@@ -69,8 +77,11 @@ def chosen_recipe(study: Study, target: str | None, baseline: str | None, model:
         raise Refusal(f"--model: `{model}` is not known. {nearest(model, model_names())}")
     if problem := next(unlearnable(study.model_copy(update={"targets": (target,)})), None):
         raise Refusal(problem)
+    if problem := next(surface_problems(study.recipe(target, (), model)), None):
+        raise Refusal(problem)
     choices = [names] if baseline else [(), *study.baselines]
     comparable = [recipe for recipe in (study.recipe(target, each, model) for each in choices) if recipe.comparable]
     if not comparable:
-        raise Refusal(f"--baseline: `{baseline}` cannot be compared with `{target}`: {PAIRING}")
+        subject = f"--baseline: `{baseline}`" if baseline else f"--model: `{model}`"
+        raise Refusal(f"{subject} cannot be compared with `{target}`: {PAIRING}")
     return comparable[-1]

@@ -12,6 +12,8 @@ SIDE = 1024
 _MOST_EXACT = 30_000  # below where LAPACK's 32-bit indices overflow
 _FEWEST_INDUCING = 50
 _MOST_INDUCING = 1500
+_MOST_INDUCING_FORCES = 6000
+_JACOBIAN_BYTES = 50e3  # for each label, in a molecule of 50 atoms
 _FEWEST_TUNED = 200
 _MOST_TILES = 256  # in one file of the iterative solver
 
@@ -24,7 +26,7 @@ class Budget(NamedTuple):
     memory: float  # bytes
     disk: float = 0  # bytes
     inducing: int = 0  # labels of the iterative solver's preconditioner; none for the exact solver
-    tiles_per_piece: int = 0  # the iterative solver keeps the kernel on disk, in pieces of so many tiles
+    tiles_per_piece: int = 0  # unless it is matrix-free, it keeps the kernel on disk, in pieces of so many tiles
 
     @property
     def iterative(self) -> bool:
@@ -32,7 +34,7 @@ class Budget(NamedTuple):
 
     def pieces(self) -> list[list[tuple[int, int]]]:
         """The row and column of each tile of each piece."""
-        if not self.iterative:
+        if not self.tiles_per_piece:
             return []
         tiles = list(combinations_with_replacement(range(math.ceil(self.size / SIDE)), 2))
         return [tiles[start : start + self.tiles_per_piece] for start in range(0, len(tiles), self.tiles_per_piece)]
@@ -44,8 +46,14 @@ def budget(model: Model, size: int, memory: float) -> Budget:
     tuned = min(size, model.cost.most_tuned, max(_FEWEST_TUNED, affordable))
     tuning_bytes = model.cost.tuning_bytes * tuned**2
     kernel_bytes = 8 * size**2
-    if size <= _MOST_EXACT and kernel_bytes <= memory:
-        return Budget(size, tuned, max(tuning_bytes, kernel_bytes))
+    jacobian_bytes = jacobian_room(memory) if model.differentiable else 0
+    if size <= _MOST_EXACT and kernel_bytes + jacobian_bytes <= memory:
+        return Budget(size, tuned, max(tuning_bytes, kernel_bytes) + min(jacobian_bytes, _JACOBIAN_BYTES * size))
+    if model.differentiable:
+        inducing = min(size // 10, _MOST_INDUCING_FORCES, int(0.4 * memory / 8 / size))
+        inducing = max(inducing, _FEWEST_INDUCING)
+        solving_bytes = 8 * size * inducing + 24 * inducing**2
+        return Budget(size, tuned, max(tuning_bytes, solving_bytes) + jacobian_bytes, inducing=inducing)
 
     inducing = min(size, max(_FEWEST_INDUCING, min(_MOST_INDUCING, int(memory / 20 / size))))
     tiles_per_piece = max(1, min(_MOST_TILES, int(memory / 16 / SIDE**2)))
@@ -58,6 +66,11 @@ def budget(model: Model, size: int, memory: float) -> Budget:
     )
     disk = size * (size + SIDE) + factor_bytes
     return Budget(size, tuned, peak, disk, inducing, tiles_per_piece)
+
+
+def jacobian_room(memory: float) -> float:
+    """The bytes in which a fit to forces keeps its Jacobians. Any others are computed again at each use."""
+    return memory / 4
 
 
 def spans(count: int) -> list[slice]:

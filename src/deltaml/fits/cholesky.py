@@ -68,6 +68,10 @@ class InverseCholesky:
     def __len__(self) -> int:
         return len(self._matrix)
 
+    def release(self) -> None:
+        """Free the memory. It then covers no label."""
+        self._matrix = np.empty((0, 0))
+
     @property
     def matrix(self) -> np.ndarray:
         """Lower triangular, and in Fortran order."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from deltaml.fits.budget import spans
 from deltaml.fits.observations import Observations
-from deltaml.fits.task import Prior
+from deltaml.fits.task import MatrixFree, Prior
 from deltaml.kernels.blocks import Blocks
 
 _DIAGONAL_RUN = 128  # observations
@@ -12,8 +12,21 @@ _DIAGONAL_RUN = 128  # observations
 
 def covariance(prior: Prior, blocks: Blocks, a: Observations, b: Observations) -> np.ndarray:
     """A K Bᵀ, without noise. The operators come last, since a prior need not be linear in the kernel's parts."""
-    parts = blocks(a.sites.places, b.sites.places)
+    parts = blocks.between(a.sites, b.sites)
     return a.observe_pairs(prior.covariance(parts, a.sites, b.sites), b)
+
+
+def covariance_times(prior: Prior, blocks: Blocks, a: Observations, b: Observations, vector: np.ndarray) -> np.ndarray:
+    """`covariance` times a vector, without ever holding all of the matrix."""
+    if isinstance(prior, MatrixFree):
+        by_site = vector if b.operator is None else vector @ b.operator
+        return a.observe(prior.covariance_times(blocks, a.sites, b.sites, by_site))
+    product = np.zeros(len(a))
+    for rows in spans(len(a)):
+        some = a.take(rows)
+        for columns in spans(len(b)):
+            product[rows] += covariance(prior, blocks, some, b.take(columns)) @ vector[columns]
+    return product
 
 
 def own_variances(prior: Prior, blocks: Blocks, observations: Observations) -> np.ndarray:

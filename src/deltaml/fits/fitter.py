@@ -54,7 +54,9 @@ class Fitter:
         With a `key`, a large fit takes up what `prepare` left under it, and the caller removes those files.
         """
         plan = self.budget(task)
-        if not plan.iterative:
+        if plan.iterative and self.model.differentiable:
+            vetted, posterior = self._solve_matrix_free(task, plan)
+        elif not plan.iterative:
             vetted = vet(self.model, self.blocks, task, plan.tuned)
             posterior = vetted.posterior or Posterior.exact(
                 vetted.tuned.prior, self.blocks, self._as_fitted(task, vetted)
@@ -74,6 +76,14 @@ class Fitter:
     def prepare(self, task: Task, key: str, pieces: Iterable[int]) -> None:
         """For a large fit that several jobs share: tune, sketch, and compute these pieces of the kernel."""
         self._prepared(task, self.budget(task), key, pieces)
+
+    def _solve_matrix_free(self, task: Task, plan: Budget) -> tuple[Vetted, Posterior]:
+        from deltaml.fits import matrix_free
+
+        vetted = vet(self.model, self.blocks, task, plan.tuned)
+        task = self._as_fitted(task, vetted)
+        prior, weights = matrix_free.solve(vetted.tuned.prior, self.blocks, task.training, plan.inducing)
+        return vetted, Posterior(prior, self.blocks, task, weights)
 
     def _iterate(self, task: Task, plan: Budget, key: str) -> tuple[Vetted, Posterior]:
         from deltaml.fits import iterative

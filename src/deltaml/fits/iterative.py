@@ -11,12 +11,11 @@ from functools import partial
 
 import numpy as np
 from numba import njit
-from scipy.linalg import LinAlgError, cho_solve, eigh
-from scipy.sparse.linalg import LinearOperator, cg
+from scipy.linalg import eigh
 
-from deltaml.errors import Refusal
 from deltaml.fits.budget import spans
-from deltaml.fits.cholesky import cholesky, with_enough_noise
+from deltaml.fits.cholesky import with_enough_noise
+from deltaml.fits.conjugate import Woodbury, conjugate_gradients
 from deltaml.fits.covariance import covariance, own_variances
 from deltaml.fits.observations import Observations
 from deltaml.fits.task import Prior
@@ -28,7 +27,6 @@ from deltaml.storage.hdf import Record
 _INT16_MAX = 32767
 _ROUNDING = 2 / _INT16_MAX  # times √N, thrice the norm of C's rounding errors: on its diagonal, it keeps C positive
 _TOLERANCE = 3e-3  # of the residual, against what the inducing labels leave unexplained
-_MOST_STEPS = 3000
 _INDUCING_PER_KIND = 3
 
 
@@ -116,30 +114,13 @@ def _conjugate_gradients(
     factor: np.ndarray, remainder: Callable[[np.ndarray], np.ndarray], values: np.ndarray
 ) -> np.ndarray:
     """Solve (U Uᵀ + remainder) x = values, where `remainder` has about ones on its diagonal, or raise LinAlgError."""
-    capacitance = cholesky((factor.T @ factor).T, 1.0)
-
-    def preconditioned(vector: np.ndarray) -> np.ndarray:
-        """(U Uᵀ + I)⁻¹ vector, by Woodbury's identity."""
-        return vector - factor @ cho_solve((capacitance, True), vector @ factor, check_finite=False)
+    preconditioner = Woodbury(factor)
+    tolerance = _TOLERANCE * float(np.linalg.norm(preconditioner(values)))
 
     def times_matrix(vector: np.ndarray) -> np.ndarray:
-        product = factor @ (vector @ factor) + remainder(vector)
-        if product @ vector < 0:
-            raise LinAlgError("not positive definite")
-        return product
+        return factor @ (vector @ factor) + remainder(vector)
 
-    shape = (len(values), len(values))
-    weights, failed = cg(
-        LinearOperator(shape, times_matrix, dtype=float),
-        values,
-        rtol=1e-13,
-        atol=_TOLERANCE * np.linalg.norm(preconditioned(values)),
-        maxiter=_MOST_STEPS,
-        M=LinearOperator(shape, preconditioned, dtype=float),
-    )
-    if failed or not np.isfinite(weights).all():
-        raise Refusal(f"the iterative solver did not converge on {len(values):,} molecules. Raise `memory`")
-    return weights
+    return conjugate_gradients(times_matrix, preconditioner, values, tolerance)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -10,6 +10,7 @@ from deltaml.fits.cholesky import cholesky, inverse_of
 _MOST_STEPS = 40
 _LONGEST_STEP = 2.0
 _LEAST_GAIN = 0.1  # of the log likelihood, to first order
+_WARM_FROM = 400  # values
 
 
 class Evidence(NamedTuple):
@@ -60,6 +61,14 @@ class Candidate(NamedTuple):
     noise: float  # λ, floor included
     factor: np.ndarray  # the covariance's Cholesky factor
     alpha: np.ndarray
+
+
+def maximise_in_stages(evidence: Evidence, hyperprior: Hyperprior) -> Candidate:
+    """`maximise`, which for many values starts from the optimum on their first quarter."""
+    start = hyperprior.mean
+    if len(evidence.values) > _WARM_FROM:
+        start = maximise(evidence.first(len(evidence.values) // 4), hyperprior, start).logs
+    return maximise(evidence, hyperprior, start)
 
 
 def maximise(evidence: Evidence, hyperprior: Hyperprior, start: np.ndarray) -> Candidate:

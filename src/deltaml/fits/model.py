@@ -28,6 +28,8 @@ class Model(ABC):
     """Whether its representation takes electronic features."""
     robust: ClassVar[bool] = False
     """Whether its fits discount the labels that the others contradict. Otherwise they only name them."""
+    differentiable: ClassVar[bool] = False
+    """Whether it learns from forces, and gives them. Only our model `surface` is."""
     cost: ClassVar[ModelCost] = ModelCost()
     revision: ClassVar[int] = 1
     """Another package's model is cached under this. Raise it with any edit that changes results."""

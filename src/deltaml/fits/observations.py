@@ -1,9 +1,9 @@
 """Labels and queries, as linear observations of one function.
 
-A site is where the function is evaluated: today, the target's value for one structure. An observation is a weighted
-sum over sites. With A the operator from sites to observations, a model with mean m and covariance K sees A m and
-A K Aᵀ. A molecule's energy is one row of the identity; a reaction energy or a finite difference is a row with several
-coefficients.
+A site is where the function is evaluated: the target's value for one structure, or its derivative by one coordinate.
+An observation is a weighted sum over sites. With A the operator from sites to observations, a model with mean m and
+covariance K sees A m and A K Aᵀ. A molecule's energy or one component of its gradient is a row of the identity; a
+reaction energy or a finite difference is a row with several coefficients.
 """
 
 from dataclasses import dataclass, replace
@@ -16,21 +16,40 @@ if TYPE_CHECKING:
 
 Selection = np.ndarray | slice
 
+GRADIENT_CLASS = 1
+"""The noise class of the components of gradients."""
+
 _COUNT_DECIMALS = 6  # so that thirds of a molecule cancel exactly
 
 
 @dataclass(frozen=True)
 class Sites:
-    """All that a model may know about n structures, besides their kernel."""
+    """All that a model may know about n sites, besides their kernel.
+
+    A derivative's baselines are derivatives too, and its counts are zero.
+    """
 
     places: np.ndarray  # (n,) in the `Blocks`
     baselines: np.ndarray  # (n, baselines), brought to the target's kind
     counts: np.ndarray  # (n, elements) atoms of each element
     states: np.ndarray  # (n, 2) charge and multiplicity
     exactly_zero: np.ndarray  # (n,) where the target is zero by definition, as a free atom's atomization energy is
+    components: np.ndarray  # (n,) 0 for a value, and 1 + 3 × atom + axis for a derivative
+
+    @classmethod
+    def of_values(
+        cls, places: np.ndarray, baselines: np.ndarray, counts: np.ndarray, states: np.ndarray, exactly_zero: np.ndarray
+    ) -> Self:
+        """Sites of which none is a derivative."""
+        return cls(places, baselines, counts, states, exactly_zero, np.zeros(len(places), int))
 
     def __len__(self) -> int:
         return len(self.places)
+
+    @property
+    def are_values(self) -> np.ndarray:
+        """A mask of those that are no derivatives."""
+        return self.components == 0
 
     def take(self, chosen: Selection) -> Sites:
         """Some of the sites."""
@@ -144,6 +163,11 @@ class Observations:
     def holds(self) -> np.ndarray:
         """Whether any site has each element, of shape (n, elements)."""
         return self.squared().observe(self.sites.counts) > 0
+
+    @property
+    def are_values(self) -> np.ndarray:
+        """A mask of those that are no components of a gradient."""
+        return self.sites.are_values if self.operator is None else np.ones(len(self), bool)
 
     @property
     def first_baseline(self) -> np.ndarray:

@@ -142,12 +142,16 @@ def _posterior_without(prior: Prior, blocks: Blocks, task: Task, left_out: np.nd
 
 
 def _judge(posterior: Posterior, task: Task, left_out: np.ndarray) -> Judged:
-    """The labels that `_posterior_without` took are left out in turn, and the others are predicted."""
+    """The labels that `_posterior_without` took are left out in turn, and the others are predicted.
+
+    Components of forces are not judged one by one: whole frames were compared with their baseline's.
+    """
     labels = task.training
     residuals, variances = np.full((2, len(task)), np.nan)
     judges = np.flatnonzero(~left_out)[: len(posterior.training)]
     residuals[judges], variances[judges] = posterior.residuals()
-    others = np.setdiff1d(np.arange(len(task)), judges)
+    residuals[~labels.are_values] = np.nan
+    others = np.setdiff1d(np.flatnonzero(labels.are_values), judges)
     for span in spans(len(others)):
         some = others[span]
         prediction = posterior.predict(labels.take(some))

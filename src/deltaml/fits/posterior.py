@@ -11,9 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import blas, cho_solve, orth
 
-from deltaml.fits.budget import spans
 from deltaml.fits.cholesky import InverseCholesky, cholesky, with_enough_noise
-from deltaml.fits.covariance import covariance, lower_covariance, own_variances
+from deltaml.fits.covariance import covariance, covariance_times, lower_covariance, own_variances
 from deltaml.fits.observations import Observations
 from deltaml.fits.task import Prior, Task, shift_terms
 from deltaml.kernels.blocks import Blocks
@@ -84,14 +83,9 @@ class Posterior:
         return self.inverse_cholesky is not None and len(self.inverse_cholesky) == len(self.training)
 
     def mean(self, queries: Observations) -> np.ndarray:
-        """Block by block, so that it takes little memory. NaN where the prior mean is not determined."""
-        means = self.prior.mean(queries)
-        for rows in spans(len(queries)):
-            some_queries = queries.take(rows)
-            for columns in spans(len(self.training)):
-                cross = covariance(self.prior, self.blocks, some_queries, self.training.take(columns))
-                means[rows] += cross @ self.weights[columns]
-        return means
+        """NaN where the prior mean is not determined."""
+        corrections = covariance_times(self.prior, self.blocks, queries, self.training, self.weights)
+        return self.prior.mean(queries) + corrections
 
     def predict(self, queries: Observations) -> Prediction:
         """Means and variances in one pass, which holds the queries' covariance with all labels."""
@@ -153,7 +147,7 @@ class Posterior:
         return means, queries.observe(whitened)
 
     def _variances(self, queries: Observations, whitened_covariance: np.ndarray) -> np.ndarray:
-        if queries.operator is None:
+        if queries.operator is None and queries.sites.are_values.all():
             prior_variances = self.prior.variance(self.blocks.diagonal(queries.sites.places), queries.sites)
         else:
             prior_variances = own_variances(self.prior, self.blocks, queries)

@@ -16,8 +16,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from deltaml.fits.additive import AdditivePrior
 from deltaml.fits.cholesky import InverseCholesky
-from deltaml.fits.local import AdditivePrior
 from deltaml.fits.observations import Observations, Sites
 from deltaml.fits.outliers import NORMAL_MEDIAN
 from deltaml.fits.posterior import Posterior, Prediction, Residuals

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from deltaml.fits.observations import Observations, Selection, Sites
+from deltaml.kernels.blocks import Blocks
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class Shift:
         """The prediction without a kernel, NaN where it is not determined."""
         sites = observations.sites
         counts = observations.observe(sites.counts * self.is_learned(sites)[:, None])
-        means = np.where(self.is_learned(sites), sites.first_baseline + self.shift + sites.counts @ self.offsets, 0)
+        shifted = sites.first_baseline + self.shift * sites.are_values + sites.counts @ self.offsets
+        means = np.where(self.is_learned(sites), shifted, 0)
         return np.where(self.determines(counts), observations.observe(means), np.nan)
 
     def is_learned(self, sites: Sites) -> np.ndarray:
@@ -64,7 +66,7 @@ def shift_terms(observations: Observations, elementwise: bool, per_atom: bool = 
     if elementwise:
         return observations.counts
     sites = observations.sites
-    return observations.observe(sites.sizes if per_atom else np.ones(len(sites)))[:, None].astype(float)
+    return observations.observe(sites.sizes if per_atom else 1.0 * sites.are_values)[:, None].astype(float)
 
 
 def fit_shift(training: Observations, elementwise: bool, per_atom: bool = False) -> Shift:
@@ -108,6 +110,14 @@ class Prior(Shift, ABC):
     def noise_of(self, observations: Observations) -> np.ndarray:
         """Each observation's noise variance. Every site of a sum adds its own."""
         return self.noise * self.noise_ratios[observations.noise_classes] * observations.squared_norms
+
+
+class MatrixFree(ABC):
+    """A prior whose covariance can multiply a vector far faster than it can be written out."""
+
+    @abstractmethod
+    def covariance_times(self, blocks: Blocks, a: Sites, b: Sites, vector: np.ndarray) -> np.ndarray:
+        """Of shape (n,), for a vector over `b`."""
 
 
 class Tuned(NamedTuple):

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from deltaml.errors import Refusal
 from deltaml.explore.limits import MOST_CLASSES
-from deltaml.fits.budget import Budget, budget
+from deltaml.fits.budget import Budget
+from deltaml.jobs.resources import Sizer
 from deltaml.models import model_named
 from deltaml.pipeline.dataset import Dataset
 from deltaml.study.schema import Study
@@ -29,21 +30,23 @@ def check_feasible(study: Study, dataset: Dataset) -> None:
         model_named(model).check(dataset.molecules)
 
 
-def check_room(study: Study) -> None:
+def check_room(study: Study, sizer: Sizer) -> None:
     """Refuse a size whose fit exceeds the study's memory, or the disk. Folds run side by side, and share the disk."""
     nearest_folder = next(filter(Path.exists, (study.cache, *study.cache.absolute().parents)))
     free = shutil.disk_usage(nearest_folder).free
-    _check_limit(study, lambda plan: plan.memory > study.memory, f"the `memory` of {study.memory / 1e9:.3g} GB")
+    _check_limit(sizer, lambda plan: plan.memory > study.memory, f"the `memory` of {study.memory / 1e9:.3g} GB")
     _check_limit(
-        study,
+        sizer,
         lambda plan: plan.disk * study.validation.folds > free,
         f"the {free / 1e9:.3g} GB of disk that are free for the cache",
     )
 
 
-def _check_limit(study: Study, exceeds: Callable[[Budget], bool], limit: str) -> None:
+def _check_limit(sizer: Sizer, exceeds: Callable[[Budget], bool], limit: str) -> None:
+    study = sizer.study
+
     def too_large(size: int) -> bool:
-        return any(exceeds(budget(model_named(model), size, study.memory)) for model in study.models)
+        return any(exceeds(sizer.budget(sizer.fit_size(model, size))) for model in study.models)
 
     largest = max(study.sizes)
     if too_large(largest):

@@ -12,6 +12,7 @@ from deltaml.jobs.plan import Job, Plan
 from deltaml.jobs.questions import add_questions
 from deltaml.jobs.resources import Demand, FitSize, Sizer
 from deltaml.levels.calculation import Calculation
+from deltaml.models import model_named
 from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.described import CHUNK, TILE, description_version, stored_tiles
 from deltaml.pipeline.labels import split_rows
@@ -55,7 +56,7 @@ def planned(study: Study, dataset: Dataset, inputs_key: str) -> Plan:
         dataset.check_usable()
         splits = split_rows(dataset, dataset.used, study.validation.splitting)
         splits.check_sizes(study.sizes)
-        check_room(study)
+        check_room(study, Sizer(study, dataset))
         tested = int((splits.folds >= 0).sum())
     planner = _Planner(Plan(study, inputs_key), dataset, tested)
     planner.add_all()
@@ -138,7 +139,7 @@ class _Planner:
             self.plan.add(description.model, job, self._description_fingerprint(description))
 
     def _add_kernels(self, description: Description) -> None:
-        tiles = stored_tiles(self._dataset)
+        tiles = stored_tiles(self._dataset, model_named(description.model))
         for start in range(0, len(tiles), _TILES_A_JOB):
             some = tiles[start : start + _TILES_A_JOB]
             demand = self._sizer.kernels(description.model, some)
@@ -153,7 +154,7 @@ class _Planner:
         whole_fits = []
         for place, recipe in enumerate(study.recipes):
             for size in study.sizes:
-                fit = FitSize(recipe.model, size)
+                fit = self._sizer.fit_size(recipe.model, size)
                 if len(self._sizer.budget(fit).pieces()) <= 1:
                     whole_fits.append(fit)
                     continue
@@ -162,7 +163,7 @@ class _Planner:
                     for pieces in shares:
                         job = Job("solves", params | {"pieces": pieces}, demand, _MOST_THREADS)
                         self.plan.add(f"fold{fold}-{recipe.model}-{size}", job, fingerprint)
-        threads = _MOST_THREADS if max(study.sizes) > _THREADED_FITS else 1
+        threads = _MOST_THREADS if max((fit.labels for fit in whole_fits), default=0) > _THREADED_FITS else 1
         job = Job("fits", {"fold": fold}, self._sizer.fits(whole_fits, tested), threads)
         self.plan.add(f"fold{fold}", job, fingerprint)
 
@@ -190,7 +191,7 @@ class _Planner:
         params = {"unit": study.unit, "geometry": study.geometry}
         plan.add("figures", Job("figures", params, sizer.outputs(self._tested, 300, levels=False)), fingerprint)
         if study.screen:
-            fit = FitSize(study.models[-1], study.screen.train or len(self._dataset.used))
+            fit = sizer.fit_size(study.models[-1], study.screen.train or len(self._dataset.used))
             demand = sizer.fits([fit], len(self._dataset), tiled=False)
             plan.add("screen", Job("screen", {"size": study.screen.train}, demand, _MOST_THREADS), fingerprint)
         if study.explore:
@@ -208,4 +209,5 @@ class _Planner:
     def _description_fingerprint(self, description: Description) -> object:
         protocol = self._study.protocol
         runs = [protocol.relaxation, *map(protocol.feature_run, description.features)]
-        return self._fingerprint(runs), description_version(description, "kernels"), self._study.differences
+        rows = (self._study.differences, self._dataset.inputs.test_rows)
+        return self._fingerprint(runs), description_version(description, "kernels"), rows

@@ -20,6 +20,7 @@ _TABLES = 100e6  # bytes of pandas, with matplotlib or Jinja
 _USUAL_PAIRS = 340  # of atoms, in a molecule of the size that calculators' costs are for
 _FLOPS = 50e9
 _SOLVER_STEPS = 400
+_MATRIX_FREE_FLOPS = 60  # of one step, for each pair of labels
 _READING = 10e9  # bytes that the iterative solver reads in a second
 
 
@@ -63,6 +64,13 @@ class Sizer:
         """The pairs of molecules in a tile."""
         rows, columns = (min(TILE, self.count - index * TILE) for index in tile)
         return rows * columns
+
+    def fit_size(self, model: str, rows: int) -> FitSize:
+        """A fit to so many rows. With forces, each has a label for every coordinate too."""
+        has_forces = model_named(model).differentiable and any(
+            self.study.declared[name].has_gradients for name in self.study.targets
+        )
+        return FitSize(model, round(rows * (1 + has_forces * 3 * self.atoms / self.count)))
 
     def budget(self, fit: FitSize) -> Budget:
         return budget(model_named(fit.model), fit.labels, self.study.memory)
@@ -108,12 +116,15 @@ class Sizer:
         """One fit, with its predictions of `tested` molecules. Unless `tiled`, it cannot use the stored tiles."""
         plan = self.budget(fit)
         size = fit.labels
-        entry_seconds = 0 if tiled and self.tiled_entries else self.entry_seconds(fit.model)
+        entry_seconds = 0 if self._is_tiled(fit.model, tiled) else self.entry_seconds(fit.model)
         factor_bytes = 8 * size * plan.inducing
         piece_bytes = 2 * plan.tiles_per_piece * SIDE**2
         sketching = (6 * plan.tuned**3 + 2 * size * plan.inducing**2) / _FLOPS + size * plan.inducing * entry_seconds
         comparing = size**2 * (plan.inducing / _FLOPS + entry_seconds / 2)
         solving = size**2 * _SOLVER_STEPS / _READING if plan.iterative else size**3 / 3 / _FLOPS
+        if plan.iterative and not plan.tiles_per_piece:  # it is matrix-free
+            comparing = 0
+            solving = _SOLVER_STEPS * _MATRIX_FREE_FLOPS * size**2 / _FLOPS
         base = self.with_levels().memory + _COMPILER + self._block_bytes(fit.model, tiled)
         return FitSteps(
             Demand(base + plan.memory, sketching, plan.disk),
@@ -153,10 +164,13 @@ class Sizer:
         """The time of the kernel between two molecules."""
         return self.atom_pairs / self.count * model_named(model).cost.entry_seconds
 
+    def _is_tiled(self, model: str, tiled: bool) -> bool:
+        return tiled and self.tiled_entries > 0 and not model_named(model).differentiable
+
     def _block_bytes(self, model: str, tiled: bool) -> float:
         """What a model's blocks come from: its tiles, or its descriptors and the blocks under way."""
         entry_bytes = model_named(model).cost.entry_bytes
-        if tiled and self.tiled_entries:
+        if self._is_tiled(model, tiled):
             return self.tiled_entries * entry_bytes
         return self.descriptor_bytes(model) + 3 * SIDE**2 * entry_bytes
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -14,12 +14,25 @@ from deltaml.kernels.representation import Representation
 _DIAGONAL_RUN = 128  # molecules
 
 
+class Points(Protocol):
+    """Values or derivatives of molecules: their places, and 0 for a value or 1 + the index of a coordinate."""
+
+    @property
+    def places(self) -> np.ndarray: ...
+    @property
+    def components(self) -> np.ndarray: ...
+
+
 class Blocks(ABC):
     """All that fits know of descriptors and kernels."""
 
     @abstractmethod
     def __call__(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Of shape (parts, n, m), from the places of n and of m molecules. One array given twice saves work."""
+
+    def between(self, a: Points, b: Points) -> np.ndarray:
+        """The same for points, which are all values unless the blocks are `GradientBlocks`."""
+        return self(a.places, b.places)
 
     def diagonal(self, places: np.ndarray) -> np.ndarray:
         """Each molecule compared with itself, of shape (parts, n)."""

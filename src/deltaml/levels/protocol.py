@@ -21,7 +21,7 @@ def relaxed(calculate: Calculate, relaxation: Calculation | None, molecules: Seq
     return [
         f"{relaxation.method} relaxation failed: {outcome.failure}"
         if outcome.failure
-        else replace(molecule, positions=outcome.arrays["positions"])
+        else replace(molecule, positions=outcome.arrays["positions"], vectors={})
         for molecule, outcome in zip(molecules, calculate(relaxation, molecules), strict=True)
     ]
 

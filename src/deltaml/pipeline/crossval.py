@@ -13,6 +13,7 @@ from deltaml.fits.observations import Observations
 from deltaml.fits.outliers import Outliers
 from deltaml.fits.splits import Members, Splits
 from deltaml.fits.task import Task, fit_shift
+from deltaml.pipeline.labels import with_forces
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.pipeline.selecting import selected
 from deltaml.storage.cache import digest
@@ -32,6 +33,25 @@ class Result(NamedTuple):
     shifted: np.ndarray  # the baseline plus the shift of the same labels
     details: dict[str, Any]  # the fit's columns of `fits.csv`
     outliers: Outliers  # by their rows
+    force_errors: np.ndarray  # of every tested component, if the model gives forces
+
+    @classmethod
+    def of(cls, recipe: Recipe, size: int, fold: int, split: _Split, record: Record) -> Result:
+        """From the `record` of a fit that predicted all of the split's test labels."""
+        test = split.test
+        energies = test.are_values
+        outliers = Outliers.from_lists(record["outliers"])
+        return cls(
+            recipe,
+            size,
+            fold,
+            test if energies.all() else test.take(energies),
+            record["predicted"][energies],
+            split.shifted()[energies],
+            record["details"],
+            outliers._replace(indices=split.task.training.rows[outliers.indices]),
+            (record["predicted"] - test.values)[~energies],
+        )
 
 
 class _Split(NamedTuple):
@@ -76,15 +96,11 @@ class CrossValidation:
         members = self.members(fold)
         for recipe in self.study.recipes:
             whole = self._split(recipe, members)
-            shifted = whole.shifted()
-            yield Result(recipe, 0, fold, whole.test, shifted, shifted, {}, Outliers.from_lists([[], [], []]))
+            unlearned = {"predicted": whole.shifted(), "details": {}, "outliers": [[], [], []]}
+            yield Result.of(recipe, 0, fold, whole, unlearned)
             for size in sorted(self.study.sizes):
                 split = self._split(recipe, members, size)
-                record = self._fitted(recipe, split)
-                outliers = Outliers.from_lists(record["outliers"])
-                outliers = outliers._replace(indices=split.task.training.rows[outliers.indices])
-                details = record["details"]
-                yield Result(recipe, size, fold, split.test, record["predicted"], split.shifted(), details, outliers)
+                yield Result.of(recipe, size, fold, split, self._fitted(recipe, split))
 
     def prepare_large_fit(self, fold: int, recipe: Recipe, size: int, pieces: Iterable[int]) -> None:
         """A share of a fit that is too large for memory: its sketch, and these pieces of its kernel."""
@@ -103,6 +119,8 @@ class CrossValidation:
         observed = self.pipeline.as_observed(recipe, task.take(members.training[:size]), test)
         if not len(observed):
             raise Refusal("a training set has no two relative energies of one group. Check `validation.group`")
+        if recipe.differentiable:
+            return _Split(observed, with_forces(self.pipeline.dataset, recipe, test))
         return _Split(observed, centred(test) if recipe.kind == "relative" else test)
 
     def _fitted(self, recipe: Recipe, split: _Split) -> Record:

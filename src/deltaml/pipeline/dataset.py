@@ -1,6 +1,6 @@
 """Molecules at their geometry, with every level that is read or computed, and the status of each."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from ase.data import chemical_symbols
 
 from deltaml.errors import Refusal
 from deltaml.levels.calculation import Calculate, Calculation, Electronic, Outcome
+from deltaml.levels.forces import compare_forces
 from deltaml.levels.kinds import Kind
 from deltaml.levels.plausibility import check_scale
 from deltaml.levels.protocol import Structure, free_atoms, outcomes_at, relaxed
@@ -110,8 +111,22 @@ class Dataset:
         calculation = self._protocol.calculation(level)
         native = np.array([outcome.value for outcome in self.outcomes(calculation)])
         native[list(self._changed_by(calculation.relaxation))] = np.nan
-        values = level.converted(native, kind, self.inputs.flat, lambda: self._free_atoms(calculation))
+        values = level.converted(native, kind, self.inputs.flat, lambda: self.free_atoms(calculation))
         return LevelValues(values, level.reaches(kind))
+
+    def gradients(self, name: str, level: Level | None = None) -> np.ndarray:
+        """A level's gradient in kcal/mol/Å, of shape (atoms, 3) for all molecules. NaN where one has none."""
+        level = level or self.requirements.levels[name]
+        blank = np.full(self.inputs.flat.positions.shape, np.nan)
+        if not level.compute:
+            return self.inputs.gradients.get(name, blank)
+        outcomes = self.outcomes(self._protocol.calculation(level))
+        by_molecule = zip(outcomes, np.split(blank, self.inputs.flat.offsets[1:-1]), strict=True)
+        return np.concatenate([outcome.arrays.get("gradient", missing) for outcome, missing in by_molecule])
+
+    def has_gradient(self, name: str, level: Level | None = None) -> np.ndarray:
+        """A mask of the molecules for which the level has a whole one."""
+        return np.isfinite(self.inputs.flat.totals(self.gradients(name, level)).sum(axis=1))
 
     def row_values(self, name: str, level: Level | None = None, kind: Kind | None = None) -> np.ndarray:
         """`level`, for each row: where rows are sums over molecules, the same sums of it."""
@@ -168,7 +183,7 @@ class Dataset:
             drops.setdefault(fault.place, fault.note)
         for row, note in self._drops_of_members():
             drops.setdefault(row, note)
-        for row, cause in self._missing_baselines():
+        for row, cause in (*self._missing_baselines(), *self._doubtful_forces(drops)):
             drops.setdefault(row, Note("", self.row_ids[row], cause))
         return dict(sorted(drops.items()))
 
@@ -178,7 +193,8 @@ class Dataset:
         blank = np.zeros(len(self.row_ids), dtype=bool)
         for name in self.requirements.targets or self.inputs.given:
             if self._is_available(self.requirements.levels[name]):
-                blank |= np.isnan(self.row_values(name))
+                lacking = np.isnan(self.row_values(name))
+                blank |= lacking & ~self.has_gradient(name) if self.requirements.forces_suffice else lacking
         return blank
 
     @cached_property
@@ -252,7 +268,7 @@ class Dataset:
             self._changes[relaxation] = {place: cause for place, cause in enumerate(causes) if cause}
         return self._changes[relaxation]
 
-    def _free_atoms(self, calculation: Calculation) -> np.ndarray:
+    def free_atoms(self, calculation: Calculation) -> np.ndarray:
         """The calculation's values for ground-state atoms, by atomic number."""
         energies = np.full(len(chemical_symbols), np.nan)
         if self._calculate:
@@ -284,6 +300,25 @@ class Dataset:
                         yield row, cause
                 if recipe.kind in ("formation", "intensive") and level.native_kind() == recipe.kind:
                     check_scale(self.row_values(recipe.target), baseline, (recipe.target, name))
+
+    def _doubtful_forces(self, dropped: Container[int]) -> Iterator[tuple[int, str]]:
+        """The place and cause of each baseline without forces, and of forces that are unlike the first baseline's.
+
+        Forces in another unit, or of the other sign, are refused.
+        """
+        for recipe in filter(lambda recipe: recipe.differentiable, self.requirements.recipes):
+            for name, level in recipe.baseline_levels.items():
+                if not level.compute:
+                    for place in np.flatnonzero(~self.has_gradient(name) & ~self.unlabelled).tolist():
+                        yield place, f"no forces for the baseline `{name}`"
+            if recipe.baselines:
+                first, *others = recipe.baselines
+                sound = np.array([place not in dropped for place in range(len(self))])
+                reference = self.gradients(first, recipe.baseline_levels[first])
+                for name in (recipe.target, *others):
+                    if not (recipe.levels[name].compute and recipe.levels[first].compute):
+                        gradients = self.gradients(name, recipe.levels[name])
+                        yield from compare_forces(gradients, reference, self.inputs.flat, sound, (name, first))
 
     def _zero_totals(self) -> Iterator[tuple[int, str]]:
         """The place and cause of each total energy of a baseline or a target that was read as zero."""

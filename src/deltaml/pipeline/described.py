@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from deltaml.descriptors.types import Descriptors
+from deltaml.fits.model import Model
 from deltaml.kernels.blocks import Blocks, ComputedBlocks
 from deltaml.kernels.representation import Representation
 from deltaml.levels.calculation import Electronic, electronic_at
@@ -28,8 +29,13 @@ TILE = 2048
 _MOST_TILED = 12_000  # molecules
 
 
-def stored_tiles(dataset: Dataset) -> list[tuple[int, int]]:
-    """The row and column of each stored tile. A large or mostly unlabelled set has none: each fit computes its own."""
+def stored_tiles(dataset: Dataset, model: Model | None = None) -> list[tuple[int, int]]:
+    """The row and column of each stored tile. A large or mostly unlabelled set has none: each fit computes its own.
+
+    So does each fit of a `model` that learns from forces.
+    """
+    if model and model.differentiable:
+        return []
     count = len(dataset)
     targets = dataset.requirements.targets
     labelled = np.full(len(dataset.row_ids), bool(targets))
@@ -62,11 +68,11 @@ class Described:
 
     @cached_property
     def representation(self) -> Representation:
-        """Fitted to the whole set."""
+        """Fitted to the whole set, but for molecules that the user keeps to test on."""
         representation_type = self.model.representation_type()
 
         def build() -> Record:
-            structures, electronic = self.structures_and_features(np.arange(len(self._dataset)))
+            structures, electronic = self.structures_and_features(self._seen)
             if kind := self._dataset.requirements.differences:
                 return vars(representation_type.fit_for_differences(structures, electronic, kind))
             return vars(representation_type.fit(structures, electronic))
@@ -114,7 +120,7 @@ class Described:
     @cached_property
     def blocks(self) -> Blocks:
         """The kernel's parts between any molecules, from the stored tiles if the set has some."""
-        if not stored_tiles(self._dataset):
+        if not stored_tiles(self._dataset, self.model):
             return self.computed_blocks
         from deltaml.kernels.tiles import TiledBlocks
 
@@ -126,11 +132,23 @@ class Described:
         return ComputedBlocks(self.representation, self.descriptors)
 
     @cached_property
+    def _seen(self) -> np.ndarray:
+        """The places of the molecules that the representation learns from. One of each element is always there."""
+        inputs = self._dataset.inputs
+        seen = np.ones(len(inputs), bool)
+        if inputs.test_rows and not inputs.sums:
+            seen[inputs.test_rows] = False
+            holds = inputs.flat.counts(self._dataset.elements) > 0
+            seen[holds.argmax(axis=0)[~holds[seen].any(axis=0)]] = True
+        return np.flatnonzero(seen)
+
+    @cached_property
     def _content(self) -> str:
         runs = [self._dataset.requirements.protocol.feature_run(method) for method in self._description.features]
         failures = [np.array([bool(outcome.failure) for outcome in self._dataset.outcomes(run)]) for run in runs]
         differences = self._dataset.requirements.differences
-        return digest(Packed.of(self._dataset.structures).digest, [run.name for run in runs], differences, *failures)
+        structures = Packed.of(self._dataset.structures).digest
+        return digest(structures, [run.name for run in runs], differences, self._seen, *failures)
 
     def _stored(self, stage: str, part: object, build: Callable[[], Record]) -> Record:
         key = digest(self.key(stage), stage, part)

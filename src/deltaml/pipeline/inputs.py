@@ -39,6 +39,8 @@ class Inputs:
     files: Mapping[str, str] = field(default_factory=dict)  # the SHA-256 of each file that was read
     sums: Sums | None = None
     row_faults: Sequence[Fault] = ()  # of the sums
+    gradients: Mapping[str, np.ndarray] = field(default_factory=dict)  # by level: (atoms, 3) in kcal/mol/Å, or NaN
+    test_rows: Sequence[int] = ()  # the user's own
 
     def __len__(self) -> int:
         return len(self.packed.ids)
@@ -58,6 +60,7 @@ class Inputs:
     def to_record(self) -> Record:
         """For the cache."""
         values = {f"values.{place}": values for place, values in enumerate(self.given.values())}
+        values |= {f"gradients.{place}": values for place, values in enumerate(self.gradients.values())}
         sums = self.sums.to_record() if self.sums else {}
         return (
             self.packed.to_record()
@@ -65,6 +68,8 @@ class Inputs:
             | sums
             | {
                 "levels": list(self.given),
+                "levels_with_gradients": list(self.gradients),
+                "test_rows": self.test_rows,
                 "row_faults": self.row_faults,
                 "conditions": self.conditions,
                 "groups": self.groups,
@@ -88,4 +93,8 @@ class Inputs:
             files=record["files"],
             sums=Sums.from_record(record),
             row_faults=[Fault(row, Note(*note)) for row, note in record["row_faults"]],
+            gradients={
+                name: record[f"gradients.{place}"] for place, name in enumerate(record["levels_with_gradients"])
+            },
+            test_rows=record["test_rows"],
         )

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from deltaml.errors import Refusal
+from deltaml.levels.forces import gradient_fault
 from deltaml.levels.kinds import by_number, convert
 from deltaml.levels.plausibility import check_kind
 from deltaml.molecules.complexes import fragments_of
@@ -26,6 +27,8 @@ from deltaml.study.recipe import Requirements
 from deltaml.units import ENERGY
 
 _BLANKS = ("", "nan", "none")
+_TESTED = ("test", "testing", "true", "t", "yes", "1", "1.0")
+_NOT_TESTED = ("", "train", "training", "val", "valid", "validation", "false", "f", "no", "0", "0.0")
 
 
 class Joiner:
@@ -63,6 +66,7 @@ class Joiner:
         elif requirements.differences == "interaction":
             sums, fragments = self._complex_sums()
         given = {}
+        gradients = {}
         for name, level in requirements.given_levels.items():
             if level.is_given_by_row and level.kind != requirements.differences:
                 continue
@@ -73,10 +77,13 @@ class Joiner:
                 given[name] = self._level(name, level)
             if not level.is_given_by_row:
                 given[name] = np.append(given[name], np.full(len(fragments), np.nan))
+            if level.forces and requirements.protocol.gradients:
+                gradients[name] = self._gradients(name, level)
         groups = self._groups(requirements.groups, sums) if requirements.groups else None
         if groups and requirements.differences == "relative":
             self._drop_strangers(groups)
         classes = self._column(requirements.classes, "explore.classes").cells if requirements.classes else None
+        test_rows = self._test_rows(requirements.test, sums) if isinstance(requirements.test, Source) else []
         packed = Packed.of([*self._molecules, *fragments])
         unmatched = list(self._unmatched)
         return Inputs(
@@ -89,6 +96,8 @@ class Joiner:
             unmatched,
             sums=sums,
             row_faults=self._row_faults,
+            gradients=gradients,
+            test_rows=test_rows,
         )
 
     def _reaction_sums(self) -> Sums:
@@ -182,14 +191,37 @@ class Joiner:
             elif not own:
                 self._drop(place, origin, f"no {name} is given")
 
+    def _row_cells(self, source: Source, sums: Sums | None, key: str) -> list[str]:
+        """A reaction's cell is in a table of reactions, or is stored with its largest molecule."""
+        if self._reactions and source.table and source.column is not None:
+            return self._reaction_column(source).cells
+        cells = self._column(source, key).cells
+        return [cells[place] for place in sums.representatives] if sums and self._reactions else cells
+
+    def _test_rows(self, source: Source, sums: Sums | None) -> list[int]:
+        marks = [cell.strip().lower() for cell in self._row_cells(source, sums, "validation.test")]
+        if unknown := next((mark for mark in marks if mark not in (*_TESTED, *_NOT_TESTED)), None):
+            raise Refusal(f"validation.test: `{source.column}` has `{unknown}`. Write test or train, or true or false")
+        return [row for row, mark in enumerate(marks) if mark in _TESTED]
+
+    def _gradients(self, name: str, level: Level) -> np.ndarray:
+        """Of all atoms. A molecule whose forces cannot be its own is dropped."""
+        assert level.forces
+        array = level.forces.array
+        if not any(array.lower() in molecule.vectors for molecule in self._molecules):
+            present = dict.fromkeys(stored for molecule in self._molecules for stored in molecule.vectors)
+            remedy = nearest(array, present) if present else "They have no per-atom vectors at all"
+            first = self._molecules[0].origin
+            raise Refusal(f"levels.{name}.forces: no molecule has an array named `{array}` ({first}). {remedy}")
+        gradients = [level.gradient_of(molecule) for molecule in self._molecules]
+        for place, molecule in enumerate(self._molecules):
+            if array.lower() in molecule.vectors and (cause := gradient_fault(molecule, gradients[place])):
+                self._drop(place, molecule.origin, f"`{array}` {cause}")
+        return np.concatenate(gradients)
+
     def _groups(self, source: Source, sums: Sums | None) -> list[str]:
-        """A reaction's is in a table of reactions, or is stored with its largest molecule."""
         if sums and self._reactions:
-            if source.table and source.column is not None:
-                cells = self._reaction_column(source).cells
-            else:
-                stored = self._column(source, "validation.group").cells
-                cells = [stored[place] for place in sums.representatives]
+            cells = self._row_cells(source, sums, "validation.group")
             for row, reaction in enumerate(self._reactions):
                 if not cells[row]:
                     self._row_faults.append(Fault(row, Note(reaction.place, reaction.id, "no group is given")))
@@ -201,6 +233,8 @@ class Joiner:
         return column.cells
 
     def _level(self, name: str, level: Level) -> np.ndarray:
+        if not level.has_values:
+            return np.full(len(self._molecules), np.nan)
         of_reactions = level.kind == "reaction"
         column = self._reaction_column(level) if of_reactions else self._column(level, f"levels.{name}")
         if not level.table and (conditions := shared_conditions(self._molecules, str(level.column))):

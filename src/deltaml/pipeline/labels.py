@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from deltaml.fits.observations import Observations, Sites
+from deltaml.fits.observations import GRADIENT_CLASS, Observations, Sites
 from deltaml.fits.splits import Splits, Splitting, split
 from deltaml.levels.kinds import exactly_zero
 from deltaml.molecules.graphs import components, graph_labels
@@ -47,6 +47,30 @@ def row_labels(dataset: Dataset, recipe: Recipe) -> Observations:
     return Observations.of(sites, operator=sums.operator(len(sites), places), values=values)
 
 
+def with_forces(dataset: Dataset, recipe: Recipe, frames: Observations) -> Observations:
+    """For each of the `frames`, its energy and then the components of its gradient, as far as they are known.
+
+    They have their frame's row and group. If all frames share one group, each is a group of its own.
+    """
+    offsets = dataset.inputs.flat.offsets
+    places = frames.sites.places
+    sizes = 1 + 3 * np.diff(offsets)[places]
+    owners = np.repeat(np.arange(len(frames)), sizes)
+    components = np.arange(len(owners)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    derivatives = np.flatnonzero(components)
+    coordinates = 3 * offsets[places[owners[derivatives]]] + components[derivatives] - 1
+
+    labels = (frames if len(np.unique(frames.groups)) > 1 else frames.in_groups(frames.rows)).take(owners)
+    sites = labels.sites
+    sites.components[:] = components
+    sites.counts[derivatives] = 0
+    labels.noise_classes[derivatives] = GRADIENT_CLASS
+    labels.values[derivatives] = dataset.gradients(recipe.target, recipe.target_level).ravel()[coordinates]
+    for column, (name, level) in enumerate(recipe.baseline_levels.items()):
+        sites.baselines[derivatives, column] = dataset.gradients(name, level).ravel()[coordinates]
+    return labels.take(np.flatnonzero(np.isfinite(labels.values)))
+
+
 def with_absolute_labels(
     dataset: Dataset, recipe: Recipe, differences: Observations, test: Observations | None
 ) -> Observations:
@@ -85,7 +109,9 @@ def split_rows(dataset: Dataset, rows: np.ndarray, splitting: Splitting) -> Spli
     molecules = [dataset.row_molecules[row] for row in rows]
     differences = dataset.requirements.differences
     links = _shared_species(dataset, rows) if differences == "reaction" else ()
-    return split(molecules, splitting._replace(whole_groups=differences == "relative"), own_groups, links)
+    tested = np.isin(rows, dataset.inputs.test_rows) if splitting.own_test else None
+    splitting = splitting._replace(whole_groups=differences == "relative")
+    return split(molecules, splitting, own_groups, links, tested)
 
 
 def species_of(dataset: Dataset) -> np.ndarray:
@@ -118,4 +144,6 @@ def _molecule_sites(dataset: Dataset, recipe: Recipe) -> Sites:
 
 def _sites(dataset: Dataset, baselines: np.ndarray, zero: np.ndarray) -> Sites:
     packed = dataset.inputs.packed
-    return Sites(np.arange(len(dataset)), baselines, packed.flat.counts(dataset.elements), packed.states, zero)
+    return Sites.of_values(
+        np.arange(len(dataset)), baselines, packed.flat.counts(dataset.elements), packed.states, zero
+    )

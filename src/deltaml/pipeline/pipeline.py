@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from deltaml.fits.budget import jacobian_room
 from deltaml.fits.contrasts import contrasts
 from deltaml.fits.observations import Observations
 from deltaml.fits.splits import Splits
 from deltaml.fits.task import Task
-from deltaml.kernels.blocks import Blocks
+from deltaml.kernels.blocks import Blocks, ComputedBlocks
 from deltaml.levels import store
 from deltaml.levels.calculation import Calculation
 from deltaml.levels.protocol import Structure, changes
@@ -19,7 +20,7 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.described import Described
 from deltaml.pipeline.inputs import Inputs
-from deltaml.pipeline.labels import row_labels, split_rows, with_absolute_labels
+from deltaml.pipeline.labels import row_labels, split_rows, with_absolute_labels, with_forces
 from deltaml.pipeline.reading import Reader
 from deltaml.pipeline.versions import stage_version
 from deltaml.storage.cache import Cache, digest
@@ -80,7 +81,7 @@ class Pipeline:
         inputs = dataset.inputs
         splitting = self.validation.splitting
         sums = vars(inputs.sums).values() if inputs.sums else ()
-        rows = (inputs.ids, inputs.groups, dataset.requirements.differences, dataset.used, *sums)
+        rows = (inputs.ids, inputs.groups, inputs.test_rows, dataset.requirements.differences, dataset.used, *sums)
         key = digest(inputs.packed.digest, *rows, splitting, stage_version("splits"))
         return Splits(**self.cache.get("splits", key, lambda: vars(split_rows(dataset, dataset.used, splitting))))
 
@@ -98,7 +99,13 @@ class Pipeline:
         return Task(labels, self.validation.inner, recipe.elementwise, recipe.intensive)
 
     def as_observed(self, recipe: Recipe, task: Task, test: Observations | None = None) -> Task:
-        """What a fit sees: relative energies as contrasts, and any absolute labels that give no `test` label away."""
+        """What a fit sees: forces too, relative energies as contrasts, and absolute labels that give no `test` away.
+
+        Forces alone determine no element's offset.
+        """
+        if recipe.differentiable:
+            observed = with_forces(self.dataset, recipe, task.training)
+            return replace(task, training=observed, elementwise=task.elementwise or not observed.are_values.any())
         observed = contrasts(task.training) if recipe.kind == "relative" else task.training
         if recipe.differences and recipe.has_absolute_labels:
             observed = with_absolute_labels(self.dataset, recipe, observed, test)
@@ -114,7 +121,13 @@ class Pipeline:
         from deltaml.fits.fitter import Fitter
 
         described = self.described(recipe.description)
-        return Fitter(described.model, blocks or described.blocks, self.memory, self.cache.root)
+        blocks = blocks or described.blocks
+        if recipe.differentiable:
+            from deltaml.kernels.smooth import GradientBlocks
+
+            assert isinstance(blocks, ComputedBlocks)
+            blocks = GradientBlocks(blocks.representation, blocks.fetch, jacobian_room(self.memory))
+        return Fitter(described.model, blocks, self.memory, self.cache.root)
 
     def _stored_changes(
         self, relaxation: Calculation, molecules: Sequence[Molecule], minima: Sequence[Structure]

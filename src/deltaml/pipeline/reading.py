@@ -6,6 +6,7 @@ from pathlib import Path
 from deltaml.errors import Refusal
 from deltaml.molecules import sources
 from deltaml.molecules.datasets import DATASETS
+from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reactions import Reaction, read_reactions
 from deltaml.molecules.reading import read_frames
 from deltaml.molecules.sampling import sample
@@ -31,6 +32,7 @@ class Reader:
         """Every file that is read."""
         section = self.study.molecules
         structures = sources.files(section.path) if section.path else []
+        structures += sources.files(self._test_path) if self._test_path else []
         archive = [section.source] if section.source else []
         return [*structures, *self._tables(), *archive]
 
@@ -48,9 +50,29 @@ class Reader:
             ids = [molecule.id for molecule in frames]
             parse = frames.__getitem__
         chosen = sample(ids[: section.first], section.sample, self.study.validation.seed)
-        joiner = Joiner([parse(index) for index in chosen], ids, chosen)
+        tested = self._test_molecules(ids)
+        molecules = [*map(parse, chosen), *tested]
+        places = [*chosen, *range(len(ids), len(ids) + len(tested))]
+        joiner = Joiner(molecules, [*ids, *(molecule.id for molecule in tested)], places)
         states = {"charge": section.charge, "multiplicity": section.multiplicity}
-        return joiner.inputs(self.requirements, states, reactions=self._reactions(ids))
+        inputs = joiner.inputs(self.requirements, states, reactions=self._reactions(ids))
+        return replace(inputs, test_rows=list(range(len(chosen), len(molecules)))) if tested else inputs
+
+    @property
+    def _test_path(self) -> Path | None:
+        return self.requirements.test if isinstance(self.requirements.test, Path) else None
+
+    def _test_molecules(self, other_ids: list[str]) -> list[Molecule]:
+        """If any id is also one of the others', all get `test/` before theirs, unless a table names molecules."""
+        if not self._test_path:
+            return []
+        section = self.study.molecules
+        molecules = read_frames(self._test_path, unit=section.unit, ids=section.ids)
+        taken = set(other_ids)
+        clash = next((molecule for molecule in molecules if molecule.id in taken), None)
+        if clash and self._tables():
+            raise Refusal(f"validation.test: {clash.origin} has the id of another molecule, `{clash.id}`. Rename one")
+        return [replace(molecule, id=f"test/{molecule.id}") for molecule in molecules] if clash else molecules
 
     def _reactions(self, ids: list[str]) -> list[Reaction]:
         if not self.study.reactions or self.requirements.differences != "reaction":
@@ -83,6 +105,7 @@ class Reader:
             "molecules.charge": self.study.molecules.charge,
             "molecules.multiplicity": self.study.molecules.multiplicity,
             "validation.group": self.requirements.groups,
+            "validation.test": self.requirements.test,
             "explore.classes": self.requirements.classes,
         }
         return {key: source for key, source in candidates.items() if isinstance(source, Source)}
@@ -104,5 +127,10 @@ class Reader:
         section = self.study.molecules
         columns = {key: source.model_dump() for key, source in self._sources().items()}
         seed = self.study.validation.seed if section.sample else None
-        rows = (self.requirements.differences, self.study.reactions)
+        rows = (
+            self.requirements.differences,
+            self.study.reactions,
+            self._test_path,
+            self.requirements.protocol.gradients,
+        )
         return digest(digests, section.model_dump(), columns, rows, seed, stage_version("molecules"))

@@ -4,6 +4,9 @@ import numpy as np
 
 from deltaml.errors import Refusal
 from deltaml.fits.contrasts import centred
+from deltaml.fits.model import Model
+from deltaml.fits.observations import Sites
+from deltaml.fits.task import Prior
 from deltaml.kernels.blocks import ComputedBlocks
 from deltaml.pipeline.described import stored_tiles
 from deltaml.pipeline.labels import row_queries, split_rows
@@ -32,11 +35,10 @@ def selected(
     described = pipeline.described(description)
 
     def build() -> Record:
-        from deltaml.fits.local import usual_prior
         from deltaml.fits.selection import MOST_CANDIDATES, MOST_PICKS, Pool, select
 
         queries = row_queries(pipeline.dataset)
-        prior = usual_prior(queries.take(candidates).sites, intensive)
+        prior = _usual_prior(described.model, queries.take(candidates).sites, intensive)
         rows = np.concatenate([candidates[:MOST_CANDIDATES], labelled[:MOST_PICKS]])
         queries = queries.take(rows)
         if relative:
@@ -44,7 +46,7 @@ def selected(
             group_of = dict(zip(rows.tolist(), groups.tolist(), strict=True))
             queries = centred(queries.in_groups(groups))
         blocks = described.blocks
-        if not stored_tiles(pipeline.dataset):
+        if not stored_tiles(pipeline.dataset, described.model):
             needed, places = np.unique(queries.sites.places, return_inverse=True)
             blocks = ComputedBlocks.of(described.representation, described.descriptors_alone(needed))
             queries = queries.at_places(places)
@@ -63,3 +65,13 @@ def selected(
     groups = (inputs.groups, pipeline.validation.group) if relative else ()
     key = digest(described.key("fits"), candidates, labelled, count, strategy, intensive, *sums, *groups)
     return pipeline.cache.get("fits", key, build)["picks"]
+
+
+def _usual_prior(model: Model, sites: Sites, intensive: bool) -> Prior:
+    if model.differentiable:
+        from deltaml.fits import surface
+
+        return surface.usual_prior(sites)
+    from deltaml.fits import local
+
+    return local.usual_prior(sites, intensive)

@@ -67,6 +67,11 @@ class Calibration:
             residuals, deviations, _rarities(holders), float(familiar), float(widest / half_width), isomer_factor
         )
 
+    @classmethod
+    def without_values(cls, elements: int) -> Self:
+        """For a model that saw forces alone, and so has no intervals."""
+        return cls(np.empty(0), np.empty(0), np.zeros(elements), np.inf, np.inf, 1.0)
+
     @property
     def scores(self) -> np.ndarray:
         """Left-out errors in deviations, for `conformal_quantile`."""

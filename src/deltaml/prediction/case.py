@@ -27,6 +27,10 @@ class Case:
     shifted: float = np.nan  # the first baseline plus its training shift
     in_domain: bool = False
     nearest: tuple[str, ...] = ()  # the ids of the closest training molecules
+    # For a model that gives forces, in kcal/mol/Å:
+    baseline_gradients: np.ndarray = field(default_factory=lambda: np.empty((0, 0, 3)))  # (baselines, atoms, 3)
+    gradient: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    force_errors: np.ndarray = field(default_factory=lambda: np.empty(0))  # that are expected, for each atom
 
     @property
     def first_baseline(self) -> float:

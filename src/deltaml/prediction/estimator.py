@@ -32,6 +32,7 @@ from deltaml.prediction.reactions import reaction_energies
 from deltaml.prediction.training import outliers_in_words, train
 from deltaml.storage.housekeeping import using
 from deltaml.study.recipe import Recipe
+from deltaml.study.surfaces import surface_problems
 from deltaml.units import ENERGY
 
 _TARGET = "target"
@@ -57,6 +58,9 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
 
     With the kind "reaction", each item of X is a list of (coefficient, structure). With "interaction" it is a complex.
     With "relative" it is a conformer, and `predict` gives the energy above the lowest in X with its bond graph.
+
+    The model "surface" also learns from the `forces` that the structures hold, in y's unit for each ångström. Those of
+    a stored baseline NAME are under `forces_NAME`.
 
     After `fit`, `validated_mae_` is the leave-one-group-out error, and `trained_` the model.
     """
@@ -93,7 +97,7 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
             if isinstance(item, Unreadable):
                 raise Refusal(item.reason)
             molecules.append(item)
-        recipe = self._recipe()
+        recipe = self._recipe(has_forces=any("forces" in molecule.vectors for molecule in molecules))
         requirements = recipe.training_requirements()
         inputs = Joiner(molecules).inputs(requirements, states={}, arrays={_TARGET: labels}, reactions=reactions)
         if not isinstance(self.cache, str | PathLike | None):
@@ -115,6 +119,21 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Structures) -> np.ndarray:
         """Of shape (n,), with NaN and a warning for a molecule that gets no number."""
         return self._predicted(X).values
+
+    def predict_forces(self, X: Structures) -> list[np.ndarray]:
+        """For the model "surface": an array of shape (atoms, 3) for each molecule, NaN if it gets no number."""
+        check_is_fitted(self)
+        if not self.trained_.surface:
+            raise Refusal('only model="surface" gives forces')
+        structures = list(X)
+        with Predictor(self.trained_) as predictor:
+            cases = [case for batch in predictor.batches(as_molecules(structures)) for case in batch]
+        _warn_of_failures([(case.id, case.status) for case in cases], "molecules", stacklevel=3)
+        unit = ENERGY[self.trained_.recipe.unit]
+        return [
+            -case.gradient / unit if case.status == OK else np.full(np.shape(structure.positions), np.nan)
+            for case, structure in zip(cases, structures, strict=True)
+        ]
 
     def predict_interval(self, X: Structures, confidence: float = 0.9) -> np.ndarray:
         """Lower and upper bounds, of shape (n, 2)."""
@@ -170,7 +189,8 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
     def _stored(self, key: str) -> dict[str, Any]:
         """For reactions, a value that is stored with their structures is a total energy."""
         kind = "total" if self.kind == "reaction" and key != _TARGET else self.kind
-        return {"column": key, "unit": self.unit} | ({"property": "gap"} if kind == "gap" else {"kind": kind})
+        level = {"column": key, "unit": self.unit} | ({"property": "gap"} if kind == "gap" else {"kind": kind})
+        return level | {"forces": f"forces_{key}"} if self.model == "surface" and key != _TARGET else level
 
     def _baselines(self) -> dict[str, Any]:
         if isinstance(self.baseline, Mapping):
@@ -181,10 +201,11 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
         names = [name for name in names if name.lower() != "none"]
         return {name: {"compute": name} if is_method(name.lower()) else self._stored(name) for name in names}
 
-    def _recipe(self) -> Recipe:
+    def _recipe(self, *, has_forces: bool) -> Recipe:
         baselines = self._baselines()
+        forces = {"forces": "forces"} if has_forces and self.model == "surface" else {}
         keys = {
-            "levels": baselines | {_TARGET: self._stored(_TARGET)},
+            "levels": baselines | {_TARGET: self._stored(_TARGET) | forces},
             "target": _TARGET,
             "baselines": list(baselines),
             "model": self.model,
@@ -198,17 +219,20 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
             raise Refusal(_parameter_problems(error)) from None
         if recipe.kind == "interaction" and recipe.prediction_requirements().relaxations:
             raise Refusal('geometry: an interaction energy belongs to its structure, so give "as_given"')
+        if problem := next(surface_problems(recipe), None):
+            raise Refusal(problem)
         if not recipe.comparable:
             raise Refusal(f'{list(baselines)} cannot be a baseline for {self.kind} values. For a gap, set kind="gap"')
         return recipe
 
     def _predicted(self, X: Structures) -> _Predicted:
         check_is_fitted(self)
+        if not self.trained_.has_zero:
+            raise Refusal("this model saw only forces, so its energies have no zero. Use `predict_forces`")
         with Predictor(self.trained_) as predictor:
             rows = self._rows(predictor, X)
-        if failures := [f"`{name}`: {row.status}" for name, row in rows if row.status != OK]:
-            noun = "reactions" if self.kind == "reaction" else "molecules"
-            warnings.warn(f"{len(failures)} {noun} get no number. {'; '.join(failures[:3])}", stacklevel=3)
+        noun = "reactions" if self.kind == "reaction" else "molecules"
+        _warn_of_failures([(name, row.status) for name, row in rows], noun, stacklevel=4)
         unit = ENERGY[self.trained_.recipe.unit]
         values, deviations = np.reshape([(row.value, row.deviation) for _, row in rows], (-1, 2)).T
         return _Predicted(values / unit, deviations / unit)
@@ -229,6 +253,11 @@ class DeltaRegressor(RegressorMixin, BaseEstimator):
         if self.kind == "interaction":
             batches = as_interactions(predictor, batches)
         return [(case.id, Difference(case.status, case.value, case.deviation)) for cases in batches for case in cases]
+
+
+def _warn_of_failures(statuses: list[tuple[str, str]], noun: str, stacklevel: int) -> None:
+    if failures := [f"`{name}`: {status}" for name, status in statuses if status != OK]:
+        warnings.warn(f"{len(failures)} {noun} get no number. {'; '.join(failures[:3])}", stacklevel=stacklevel)
 
 
 def _above_the_lowest(predictor: Predictor, cases: list[Case]) -> list[tuple[str, Difference]]:

@@ -51,6 +51,7 @@ class Given:
         self._recipe = trained.recipe
         self._levels = self._recipe.baseline_levels | {self._recipe.target: self._recipe.target_level}
         self._levels = {name: level for name, level in self._levels.items() if level.kind != "reaction"}
+        self._levels = {name: level for name, level in self._levels.items() if level.has_values}
         self._table = table
         self._labels_only = labels_only
         self._labels_refused = False
@@ -117,14 +118,16 @@ class Given:
             )
 
     def _is_always_computed(self, name: str) -> bool:
-        """A run that gives features gives its baseline too."""
+        """A run that gives features or forces gives its baseline too."""
         if name == self._recipe.target:
             return False
         protocol = self._recipe.protocol
         level = self._levels[name]
         feature_runs = [protocol.feature_run(method) for method in self._recipe.description.features]
         of_fragments_too = self._recipe.kind == "interaction"
-        needs_run = bool(level.compute) and (of_fragments_too or protocol.calculation(level) in feature_runs)
+        needs_run = bool(level.compute) and (
+            of_fragments_too or protocol.gradients or protocol.calculation(level) in feature_runs
+        )
         return self._labels_only or needs_run
 
     def _as_written(self, name: str) -> Level:

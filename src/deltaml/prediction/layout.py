@@ -3,21 +3,24 @@
 Any change to them, or to what they mean, needs a new version in `upgrades.py`.
 """
 
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from deltaml.fits.cholesky import InverseCholesky
+from deltaml.fits.novelty import Novelty
 from deltaml.fits.observations import Observations, Sites
 from deltaml.fits.posterior import Posterior
 from deltaml.fits.slopes import Slopes, Switch
 from deltaml.fits.task import Task
 from deltaml.kernels.blocks import ComputedBlocks
+from deltaml.kernels.expansion import Expansion
 from deltaml.molecules.packing import Packed
 from deltaml.prediction.calibration import Calibration
+from deltaml.prediction.surface import Surface
 from deltaml.prediction.trained import Trained
 from deltaml.storage.hdf import Record
 from deltaml.study.recipe import Recipe
@@ -28,6 +31,12 @@ _PRIOR = {
     "known": "projector",
     "noise": "noise",
     "noise_ratios": "noise_ratios",
+}
+_ADDITIVE_PRIOR = _PRIOR | {
+    "weights": "weights",
+    "terms": "term_scales",
+    "intensive": "intensive",
+    "exact_zeros": "exact_zeros",
 }
 
 # For each model and group of keys: the field that each key holds. Another package's model is stored by its fields.
@@ -49,8 +58,18 @@ _FIELDS: dict[str, dict[str, dict[str, str]]] = {
             "features": "feature_names",
         },
         "descriptors": {"offsets": "offsets", "numbers": "numbers", "vectors": "vectors", "sums": "linear_sums"},
-        "prior": _PRIOR
-        | {"weights": "weights", "terms": "term_scales", "intensive": "intensive", "exact_zeros": "exact_zeros"},
+        "prior": _ADDITIVE_PRIOR,
+    },
+    "surface": {
+        "basis": {"elements": "elements", "centres": "centres", "axes": "axes", "spectrum": "spectrum"},
+        "descriptors": {
+            "offsets": "offsets",
+            "numbers": "numbers",
+            "indices": "indices",
+            "positions": "positions",
+            "vectors": "vectors",
+        },
+        "prior": _ADDITIVE_PRIOR,
     },
 }
 _SITES = {
@@ -75,6 +94,14 @@ _SLOPES = {
     "root": "inverse_cholesky",
     "left_out": "left_out",
 }
+_SURFACE = {
+    "offsets": "offsets",
+    "coefficients": "coefficients",
+    "novelty_limit": "novelty_limit",
+    "baseline_force_error": "baseline_force_error",
+}
+_EXPANSION = {"numbers": "numbers", "weights": "weights", "points": "points"}
+_NOVELTY = {"numbers": "numbers", "vectors": "vectors", "roots": "inverse_choleskys"}
 _SWITCH = {
     "usual": "usual",
     "half_on": "half_on",
@@ -89,12 +116,10 @@ def to_record(trained: Trained) -> Record:
     posterior = trained.posterior
     task = posterior.task
     model = trained.recipe.model
-    assert posterior.inverse_cholesky is not None
     record = {
         "study": _study_keys(trained.name, trained.recipe),
         "elements": trained.elements,
         "weights": posterior.weights,
-        "root": posterior.inverse_cholesky.matrix,
         **_prefixed("calibration", _values(trained.calibration, _CALIBRATION)),
         "task.labels": task.training.values,
         "task.groups": task.training.groups,
@@ -110,6 +135,15 @@ def to_record(trained: Trained) -> Record:
     groups = {"basis": trained.representation, "descriptors": trained.descriptors, "prior": posterior.prior}
     for group, stored in groups.items():
         record |= _prefixed(group, _values(stored, _fields(model, group, type(stored))))
+    if surface := trained.surface:
+        record["task.components"] = task.training.sites.components
+        record |= _prefixed("surface", _values(surface, _SURFACE))
+        record |= _prefixed("frames", _values(surface.sites, _SITES))
+        record |= _prefixed("expansion", _values(surface.expansion, _EXPANSION))
+        record |= _prefixed("novelty", _values(surface.novelty, _NOVELTY))
+    else:
+        assert posterior.inverse_cholesky is not None
+        record["root"] = posterior.inverse_cholesky.matrix
     if trained.slopes:
         record |= _prefixed("slopes", _values(trained.slopes, _SLOPES))
         record |= _prefixed("switch", _values(trained.slopes.switch, _SWITCH))
@@ -127,7 +161,9 @@ def from_record(record: Record) -> Trained:
 
     representation = built(model.representation_type(), "basis")
     descriptors = built(representation.descriptors_type, "descriptors")
-    sites = _built(Sites, record, "task.train", _SITES)
+    sites = _built(Sites.of_values, record, "task.train", _SITES)
+    if model.differentiable:
+        sites = replace(sites, components=record["task.components"])
     training = Observations(
         sites,
         _operator(_unprefixed("task.operator", record), len(sites)),
@@ -141,7 +177,7 @@ def from_record(record: Record) -> Trained:
         ComputedBlocks.of(representation, descriptors),
         Task(training, record["task.inner"], record["task.elementwise"], record["task.intensive"]),
         record["weights"],
-        InverseCholesky.stored(record["root"]),
+        None if model.differentiable else InverseCholesky.stored(record["root"]),
     )
     trained = Trained(
         name=record["study"]["name"],
@@ -154,6 +190,16 @@ def from_record(record: Record) -> Trained:
         calibration=_built(Calibration, record, "calibration", _CALIBRATION),
         notes=_unprefixed("notes", record),
     )
+    if model.differentiable:
+        trained.surface = _built(
+            Surface,
+            record,
+            "surface",
+            _SURFACE,
+            sites=_built(Sites.of_values, record, "frames", _SITES),
+            expansion=_built(Expansion, record, "expansion", _EXPANSION),
+            novelty=_built(Novelty, record, "novelty", _NOVELTY),
+        )
     if _unprefixed("slopes", record):
         trained.slopes = _built(Slopes, record, "slopes", _SLOPES, switch=_built(Switch, record, "switch", _SWITCH))
         trained.copy_descriptors = _built(type(descriptors), record, "copies", _FIELDS[recipe.model]["descriptors"])
@@ -224,7 +270,7 @@ def _values(stored: object, field_of: Mapping[str, str]) -> Record:
 
 
 def _built[Stored](
-    kind: type[Stored], record: Record, group: str, field_of: Mapping[str, str], **others: Any
+    kind: Callable[..., Stored], record: Record, group: str, field_of: Mapping[str, str], **others: Any
 ) -> Stored:
     return kind(**{field: record[f"{group}.{key}"] for key, field in field_of.items()}, **others)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from deltaml.fits.observations import Observations
 from deltaml.levels.calculation import Calculation, relaxation
+from deltaml.levels.forces import gradient_fault
 from deltaml.levels.protocol import changes, relaxed
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Packed
@@ -21,7 +22,7 @@ from deltaml.prediction.given import Given
 from deltaml.prediction.runs import Runs
 from deltaml.prediction.states import States
 from deltaml.prediction.table import Table
-from deltaml.prediction.trained import Encoded, Trained
+from deltaml.prediction.trained import Assessed, Encoded, Trained
 from deltaml.runtime.threads import granted
 
 BATCH = 500
@@ -130,6 +131,19 @@ class Predictor:
             case.baselines = supplied.values[place]
             case.status = supplied.faults[place] or OK
             case.label = labels[place]
+            if self.trained.surface and case.status == OK:
+                self._take_gradients(case)
+
+    def _take_gradients(self, case: Case) -> None:
+        """Those of the baselines that come with the molecule. The others are NaN."""
+        levels = self._recipe.baseline_levels
+        gradients = [level.gradient_of(case.molecule) for level in levels.values()]
+        case.baseline_gradients = np.reshape(gradients, (len(levels), *case.molecule.positions.shape))
+        for (name, level), gradient in zip(levels.items(), gradients, strict=True):
+            if level.forces and level.forces.array.lower() not in case.molecule.vectors:
+                case.status = f"no forces for the baseline `{name}`, under `{level.forces.array}`"
+            elif level.forces and (fault := gradient_fault(case.molecule, gradient)):
+                case.status = f"`{level.forces.array}` {fault}"
 
     def _compute(self, cases: list[Case], *, audit: bool) -> None:
         """Relax, and fill in the features and the baselines that are NaN."""
@@ -147,6 +161,10 @@ class Predictor:
             if name in self._requirements.levels:
                 missing = np.isnan(baselines[:, column])
                 baselines[missing, column] = dataset.level(name, kind=self._recipe.site_kind).values[missing]
+                if self.trained.surface:
+                    gradients = np.split(dataset.gradients(name), dataset.inputs.flat.offsets[1:-1])
+                    for case, gradient in zip(cases, gradients, strict=True):
+                        case.baseline_gradients[column] = gradient
         electronic = dataset.electronic(self._requirements.features)
         for place, case in enumerate(cases):
             case.structure = dataset.structures[place]
@@ -160,7 +178,7 @@ class Predictor:
     def predict(self, cases: list[Case]) -> None:
         """Give prepared cases their values. For a model of differences alone, only sums of those mean anything."""
         encoded = self.encode(cases)
-        assessed = self.trained.assess(encoded)
+        assessed = self._with_gradients(cases, encoded) if self.trained.surface else self.trained.assess(encoded)
         shifted = encoded.posterior.prior.mean(Observations.of(encoded.sites)).tolist()
         nearest = self.trained.nearest(encoded, _NEAREST).tolist()
         finite = np.isfinite(assessed.values + assessed.deviations).tolist()
@@ -173,6 +191,15 @@ class Predictor:
             case.in_domain = bool(assessed.in_domain[place])
             case.shifted = shifted[place]
             case.nearest = tuple(self.trained.molecules[neighbour].id for neighbour in nearest[place])
+
+    def _with_gradients(self, cases: list[Case], encoded: Encoded) -> Assessed:
+        assert self.trained.surface
+        baseline_gradients = [case.baseline_gradients for case in cases]
+        evaluated = self.trained.evaluate(encoded.descriptors, encoded.sites, baseline_gradients)
+        for case, gradient, doubts in zip(cases, evaluated.gradients, evaluated.doubts, strict=True):
+            case.gradient = gradient
+            case.force_errors = self.trained.surface.force_errors(doubts)
+        return self.trained.assess_surface(evaluated, Observations.of(encoded.sites))
 
     def _tabled(self) -> dict[Calculation, int]:
         """The calculations that the table can spare, each with its column among the baselines."""
@@ -200,6 +227,7 @@ class Predictor:
         for place in self.trained.notes["probes"]["places"]:
             case = self._case(self.trained.molecules[place])
             case.baselines = np.where(computed, np.nan, self.trained.training_sites.baselines[place])
+            case.baseline_gradients = np.zeros((len(computed), *case.molecule.positions.shape))
             cases.append(case)
         self._compute(cases, audit=False)
         return cases

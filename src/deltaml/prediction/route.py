@@ -21,6 +21,8 @@ def check_route(recipe: Recipe) -> None:
     """Refuse SMILES without RDKit, or with a baseline that belongs to a structure that we do not have."""
     if recipe.differences:
         raise Refusal(f"a model of {recipe.kind} energies needs structures, not SMILES")
+    if recipe.differentiable:
+        raise Refusal(f"the model `{recipe.model}` gives the energy at a structure, so it takes no SMILES")
     for name, level in recipe.baseline_levels.items():
         if not level.compute:
             raise Refusal(f"the baseline `{name}` is not computed here, so this model needs structures, not SMILES")

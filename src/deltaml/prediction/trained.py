@@ -20,6 +20,7 @@ from deltaml.levels.vetting import Vetter
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Packed
 from deltaml.prediction.calibration import Calibration
+from deltaml.prediction.surface import Evaluated, Surface
 from deltaml.study.recipe import Recipe
 
 
@@ -54,11 +55,18 @@ class Trained:
     calibration: Calibration
     slopes: Slopes | None = None
     copy_descriptors: Descriptors | None = None  # of the slopes' copies
+    surface: Surface | None = None  # of a model that gives forces, which predicts through it
     notes: dict[str, Any] = field(default_factory=dict)
 
     @property
     def training_sites(self) -> Sites:
-        return self.posterior.training.sites
+        """One for each of the `molecules`."""
+        return self.surface.sites if self.surface else self.posterior.training.sites
+
+    @cached_property
+    def has_zero(self) -> bool:
+        """Whether any label was more than a force. Forces alone leave each molecule's energy on an unknown zero."""
+        return bool(self.posterior.training.are_values.any())
 
     @cached_property
     def largest_size(self) -> int:
@@ -89,7 +97,7 @@ class Trained:
             return f"no training molecule has charge {molecule.charge} with multiplicity {molecule.multiplicity}"
         if too_large := self.representation.size_objection(len(molecule.numbers), self.largest_size):
             return too_large
-        if self.posterior.task.elementwise and self.recipe.has_absolute_labels:
+        if self.posterior.task.elementwise and self.recipe.has_absolute_labels and self.has_zero:
             counts = np.sum(molecule.numbers[:, None] == self.elements, axis=0)
             if not self.posterior.prior.determines(counts[None]).all():
                 return "the training formulas do not determine its elements' offsets"
@@ -110,19 +118,35 @@ class Trained:
         pieces = self.representation.describe_pieces(structures, electronic) if self.slopes else None
         known = [self.descriptors, *([self.copy_descriptors] if self.copy_descriptors else [])]
         new = [descriptors, *([pieces.descriptors] if pieces else [])]
-        packed = Packed.of(structures)
-        sites = Sites(
-            places=sum(map(len, known)) + np.arange(len(structures)),
-            baselines=baselines,
-            counts=packed.flat.counts(self.elements),
-            states=packed.states,
-            exactly_zero=exactly_zero(self.recipe.site_kind, packed),
-        )
+        sites = self.sites_of(structures, baselines, first_place=sum(map(len, known)))
         blocks = SharedBlocks(ComputedBlocks.of(self.representation, *known, *new))
         posterior = replace(self.posterior, blocks=blocks)
         if not self.recipe.has_absolute_labels:  # a molecule gets a value on some zero, which cancels in balanced sums
             posterior = replace(posterior, prior=replace(posterior.prior, projector=np.eye(len(self.elements))))
         return Encoded(descriptors, sites, posterior, pieces)
+
+    def sites_of(self, structures: list[Molecule], baselines: np.ndarray, first_place: int = 0) -> Sites:
+        """The values of new structures."""
+        packed = Packed.of(structures)
+        return Sites.of_values(
+            places=first_place + np.arange(len(structures)),
+            baselines=baselines,
+            counts=packed.flat.counts(self.elements),
+            states=packed.states,
+            exactly_zero=exactly_zero(self.recipe.site_kind, packed),
+        )
+
+    def evaluate(self, descriptors: Any, sites: Sites, baseline_gradients: list[np.ndarray] | None = None) -> Evaluated:
+        """`Surface.evaluate`, for a model that has one."""
+        assert self.surface
+        basis: Any = self.representation
+        return self.surface.evaluate(basis, descriptors, sites, baseline_gradients)
+
+    def assess_surface(self, evaluated: Evaluated, queries: Observations) -> Assessed:
+        """Sums over evaluated molecules, whose errors are taken as independent."""
+        variances = self.calibration.variance_factors(queries) * queries.squared().observe(evaluated.variances)
+        in_domain = queries.squared().observe(1.0 - evaluated.in_domain) == 0
+        return Assessed(queries.observe(evaluated.values), np.sqrt(variances), in_domain)
 
     def assess(self, encoded: Encoded, sums: Observations | None = None) -> Assessed:
         """Each molecule's own value, or else these sums over the encoded sites.
@@ -130,6 +154,8 @@ class Trained:
         A deviation can be familiar only for a query of the kind that the model was calibrated on.
         """
         queries = sums or Observations.of(encoded.sites)
+        if self.surface:
+            return self.assess_surface(self.evaluate(encoded.descriptors, encoded.sites), queries)
         prediction = self._adjusted(encoded.posterior.predict(queries), queries, self._switched(encoded))
         deviations = np.sqrt(prediction.variances)
         larger = self._heavy_atoms(encoded.sites) > self._heavy_atoms(self.training_sites).max()

@@ -5,18 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from deltaml.descriptors.smooth import SmoothDescriptors
 from deltaml.errors import Refusal
-from deltaml.fits.fitter import Fitter
-from deltaml.fits.observations import Observations
+from deltaml.fits.fitter import Fit, Fitter
+from deltaml.fits.observations import Observations, Sites
 from deltaml.fits.outliers import OUTLIERS_CLASS
 from deltaml.fits.posterior import Posterior, Residuals
 from deltaml.fits.slopes import Slopes
+from deltaml.fits.task import Task
 from deltaml.kernels.blocks import ComputedBlocks
 from deltaml.levels.calculators.builtin import CORRECTIONS
 from deltaml.levels.kinds import DIFFERENCES, ENERGIES
 from deltaml.pipeline.pipeline import Pipeline
 from deltaml.prediction.calibration import Calibration
 from deltaml.prediction.copies import distorted_copies
+from deltaml.prediction.surface_training import fitted_surface
 from deltaml.prediction.trained import Trained
 from deltaml.prediction.versions import releases
 from deltaml.study.recipe import Recipe
@@ -39,57 +42,48 @@ def train(
     test: Observations | None = None,
 ) -> Trained:
     """Train on the pipeline's used labels, or on the first `size` in order of rank, and keep any `test` unseen."""
-    task = pipeline.as_observed(recipe, pipeline.task(recipe).take(pipeline.splits.ranking[:size]), test)
-    if len(task) < 2:
+    rows = pipeline.task(recipe).take(pipeline.splits.ranking[:size])
+    task = pipeline.as_observed(recipe, rows, test)
+    if len(rows if recipe.differentiable else task) < 2:
         raise Refusal("a model needs at least two labels")
-    places = task.training.sites.places
+    sites = (rows if recipe.differentiable else task).training.sites  # one for each training molecule
     described = pipeline.described(recipe.description)
-    descriptors = described.descriptors_alone(places)
+    descriptors = described.descriptors_alone(sites.places)
     dataset = pipeline.dataset
-    molecules = [dataset.molecules[place] for place in places]
     representation = described.representation
     fitter = pipeline.fitter(recipe, ComputedBlocks.of(representation, descriptors))
-    posterior, outliers, _ = fitter.fit(replace(task, training=task.training.at_places(np.arange(len(places)))))
+    fit = fitter.fit(replace(task, training=task.training.at_places(_own_places(task, sites, recipe))))
 
-    if posterior.is_exact and len(task) <= MOST_EXACT_VARIANCES:
-        left_out = posterior.residuals()
-        pairs = None if recipe.differences else posterior.left_out_pairs()
-    else:
-        posterior = replace(posterior, inverse_cholesky=None)  # which frees its memory
-        posterior, left_out = _calibrated_on_a_sample(posterior, fitter)
-        pairs = None
-    if fitter.model.robust:
-        left_out.values[outliers.indices] = np.nan
-
-    slopes = copy_descriptors = None
-    if distorted := distorted_copies(pipeline, recipe, representation, molecules, posterior.training.sites):
-        copy_descriptors = distorted.descriptors
-        blocks = ComputedBlocks.of(representation, descriptors, copy_descriptors)
-        slopes, left_out = Slopes.fit(replace(posterior, blocks=blocks), distorted.copies, left_out)
-
-    calibration = Calibration.of(left_out, posterior.training, pairs, recipe.kind in (*ENERGIES, *DIFFERENCES))
     trained = Trained(
         name,
         recipe,
-        molecules,
+        [dataset.molecules[place] for place in sites.places],
         dataset.elements,
         representation,
         descriptors,
-        posterior,
-        calibration,
-        slopes,
-        copy_descriptors,
+        replace(fit.posterior, inverse_cholesky=None),
+        Calibration.without_values(len(dataset.elements)),
     )
+    validated: dict[str, Any] = {"grouping": pipeline.splits.grouping}
+    if recipe.differentiable:
+        force_residuals = _add_surface(trained, fit, fitter, replace(sites, places=np.arange(len(sites))))
+        validated |= {"forces": error_summary(force_residuals)} if len(force_residuals) else {}
+    else:
+        _calibrate(trained, fit, fitter, pipeline)
+    if trained.has_zero:
+        validated |= error_summary(trained.calibration.residuals)
+
+    outliers = fit.outliers
     outlier_ids = pipeline.label_ids(task.training.rows[outliers.indices])
     trained.notes = {
         "calculators": releases(recipe),
         "conditions": {name: found for name, found in dataset.inputs.conditions.items() if name in recipe.levels},
-        "validated": error_summary(calibration.residuals) | {"grouping": pipeline.splits.grouping},
+        "validated": validated,
         "outliers": [
             {"id": outlier, "residual": residual, "score": score}
             for outlier, _, residual, score in zip(outlier_ids, *outliers.as_lists(), strict=True)
         ],
-        "probes": _probes(pipeline, trained, places),
+        "probes": _probes(pipeline, trained, sites.places),
     }
     return trained
 
@@ -112,6 +106,49 @@ def error_summary(residuals: np.ndarray) -> dict[str, Any]:
         "rmse": float(np.sqrt(np.mean(residuals**2))),
         "count": len(residuals),
     }
+
+
+def _own_places(task: Task, sites: Sites, recipe: Recipe) -> np.ndarray:
+    """The places of the task's sites among the training molecules. A frame's labels share theirs."""
+    if not recipe.differentiable:
+        return np.arange(len(sites))
+    order = sites.places.argsort()
+    return order[np.searchsorted(sites.places, task.training.sites.places, sorter=order)]
+
+
+def _calibrate(trained: Trained, fit: Fit, fitter: Fitter, pipeline: Pipeline) -> None:
+    """Give the model its variances, any slopes, and its calibration."""
+    recipe = trained.recipe
+    posterior = fit.posterior
+    if posterior.is_exact and len(posterior.task) <= MOST_EXACT_VARIANCES:
+        left_out = posterior.residuals()
+        pairs = None if recipe.differences else posterior.left_out_pairs()
+    else:
+        if posterior.inverse_cholesky:
+            posterior.inverse_cholesky.release()
+        posterior, left_out = _calibrated_on_a_sample(trained.posterior, fitter)
+        pairs = None
+    if fitter.model.robust:
+        left_out.values[fit.outliers.indices] = np.nan
+    representation = trained.representation
+    if distorted := distorted_copies(pipeline, recipe, representation, trained.molecules, posterior.training.sites):
+        trained.copy_descriptors = distorted.descriptors
+        blocks = ComputedBlocks.of(representation, trained.descriptors, distorted.descriptors)
+        trained.slopes, left_out = Slopes.fit(replace(posterior, blocks=blocks), distorted.copies, left_out)
+    trained.posterior = posterior
+    trained.calibration = Calibration.of(left_out, posterior.training, pairs, recipe.kind in (*ENERGIES, *DIFFERENCES))
+
+
+def _add_surface(trained: Trained, fit: Fit, fitter: Fitter, sites: Sites) -> np.ndarray:
+    """Give the model its surface and its calibration. Returns the left-out errors of the forces."""
+    assert isinstance(trained.descriptors, SmoothDescriptors)
+    fitted = fitted_surface(fit.posterior, fitter, trained.descriptors, sites)
+    trained.surface = fitted.surface
+    blocks = ComputedBlocks.of(trained.representation, trained.descriptors)  # which keep no Jacobians
+    trained.posterior = replace(trained.posterior, blocks=blocks)
+    if trained.has_zero:
+        trained.calibration = Calibration.of(fitted.left_out, fitted.energies, None, is_energy=True)
+    return fitted.force_residuals
 
 
 def _calibrated_on_a_sample(posterior: Posterior, fitter: Fitter) -> tuple[Posterior, Residuals]:

@@ -22,15 +22,18 @@ def closing_lines(folder: Path, unit: str) -> str:
     tables = folder / "tables"
     lines = _counts_and_drops(tables) + _outliers(tables / "outliers.csv", unit)
     curves = read_table(tables / "learning_curves.csv")
-    if curves["mae_relative"].isna().all():
-        del curves["mae_relative"]
+    for column in ("mae_relative", "force_mae", "force_rmse"):
+        if curves[column].isna().all():
+            del curves[column]
     if curves["size"].any():
-        lines += _aligned(f"Learning curves ({unit})", curves)
+        units = f"{unit}, and forces in {unit}/Å" if "force_mae" in curves else unit
+        lines += _aligned(f"Learning curves ({units})", curves)
     else:
         lines += _aligned(f"Shifts ({unit})", read_table(tables / "shifts.csv"))
     for target, routes in read_table(tables / "routes.csv").groupby("target", sort=False):
         lines.append(f"{target} within {routes['goal'].iloc[0]:.3g} {unit}: {_best_route(routes)}")
-    if curves["size"].any() and read_table(tables / "routes.csv").empty and "mae_relative" not in curves:
+    has_goal = curves["size"].any() and curves["mae"].notna().any()
+    if has_goal and read_table(tables / "routes.csv").empty and "mae_relative" not in curves:
         lines.append("No route has an error to hold against the goal. `of: relative` needs groups of several members.")
     if (tables / "screening.csv").exists():
         lines.append(f"Screened molecules, lowest first: {tables / 'screening.csv'}")

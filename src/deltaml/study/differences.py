@@ -1,6 +1,7 @@
 """What a study of reaction, interaction or relative energies cannot be combined with."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from deltaml.levels.calculation import AS_GIVEN
 from deltaml.levels.kinds import DIFFERENCES, ENERGIES
@@ -28,6 +29,8 @@ def unlearnable(study: Study) -> Iterator[str]:
         yield f"explore: it works on the values of single molecules, not on {kind} energies"
     if kind == "reaction" and (study.molecules.sample or study.molecules.first):
         yield "molecules: `sample` and `first` would take species from the reactions. Shorten their table instead"
+    if kind == "reaction" and isinstance(study.validation.test, Path):
+        yield "validation.test: for reactions, give the `table` and `column` that mark those to test on"
     geometries = {study.geometry, *(level.geometry or AS_GIVEN for level in study.declared.values())}
     if kind == "interaction" and geometries != {AS_GIVEN}:
         yield f"geometry: an interaction energy belongs to its structure, so write {AS_GIVEN}"

@@ -19,18 +19,20 @@ from pydantic import (
     model_validator,
 )
 
+from deltaml.levels.calculation import AS_GIVEN
 from deltaml.levels.calculators import Calculator
 from deltaml.levels.calculators.builtin import BUILT_IN, PySCF
 from deltaml.levels.calculators.registry import calculator_type, is_method, method_names
 from deltaml.levels.kinds import DIFFERENCES, Kind, by_number, convert, reachable
+from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Flat
 from deltaml.study.fields import Geometry, Located, Section, Unit, nearest, one_of
-from deltaml.units import ENERGY
+from deltaml.units import ENERGY, FORCE
 
 Lowered = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[^\n]+$")]
 
 _ALIASES = {"gfn2-xtb": "gfn2", "ccsd_t": "ccsd(t)"}
-_ONLY_GIVEN = {"table", "column", "id_column", "sheet", "unit", "atoms", "negate"}
+_ONLY_GIVEN = {"table", "column", "id_column", "sheet", "unit", "atoms", "negate", "forces"}
 
 
 class Source(Section):
@@ -49,6 +51,18 @@ def _number_or_source(value: Any) -> Any:
 
 State = Annotated[int | Source, BeforeValidator(_number_or_source, json_schema_input_type=int | str | Source)]
 """A charge or a multiplicity: one number for the molecules that state none, or where each one's is."""
+
+
+class Forces(Section):
+    """A per-atom `array` that is stored with each molecule. Its `unit` is by default the level's for each ångström."""
+
+    array: str
+    unit: Annotated[str, one_of(FORCE)] | None = None
+    negate: bool = False
+
+
+def _array_or_forces(value: Any) -> Any:
+    return {"array": value} if isinstance(value, str) else value
 
 
 def _option_name(key: str) -> str:
@@ -76,12 +90,34 @@ class Level(Source):
     atomize: bool = False
     atoms: dict[Annotated[str, one_of(chemical_symbols[1:])], float] | None = None
     negate: bool = False
+    forces: Annotated[Forces, BeforeValidator(_array_or_forces, json_schema_input_type=str | Forces)] | None = None
     absolute: str | None = None  # of differences: the level that has the same method's values for single molecules
 
     @builtins.property
     def is_given_by_row(self) -> bool:
         """Whether it is read for whole reactions or complexes, and so says nothing of their molecules."""
         return not self.compute and self.kind in ("reaction", "interaction")
+
+    @builtins.property
+    def has_values(self) -> bool:
+        """Whether it is more than forces."""
+        return bool(self.compute) or self.column is not None
+
+    @builtins.property
+    def has_gradients(self) -> bool:
+        """Whether forces are read for it, or can be computed with its energies."""
+        if not self.compute:
+            return bool(self.forces)
+        is_energy_in_place = self.property != "gap" and self.geometry in (None, AS_GIVEN)
+        return is_energy_in_place and "gradient" in calculator_type(self.compute).tasks
+
+    def gradient_of(self, molecule: Molecule) -> np.ndarray:
+        """In kcal/mol/Å, from the molecule's stored forces. NaN if it has none."""
+        stored = molecule.vectors.get(self.forces.array.lower()) if self.forces else None
+        if not self.forces or stored is None:
+            return np.full(molecule.positions.shape, np.nan)
+        unit = FORCE[self.forces.unit] if self.forces.unit else ENERGY[self.unit]
+        return stored * (unit if self.forces.negate else -unit)
 
     def calculator(self) -> Calculator:
         """The calculator of a computed level, with its options."""
@@ -172,7 +208,7 @@ class Level(Source):
         if misplaced:
             keys = "`, `".join(sorted(misplaced))
             problems.append(f"`{keys}` cannot be used {'with' if self.compute else 'without'} `compute`")
-        if not self.compute and self.column is None:
+        if not self.has_values and (self.table or not self.forces):
             problems.append("give `compute`, or `column`, or `table` and `column`")
         return problems
 
@@ -186,6 +222,8 @@ class Level(Source):
             problems.append(f"{self.compute} gives {self.native_kind()} values, which cannot become {self.kind} ones")
         if self.absolute and self.kind not in DIFFERENCES:
             problems.append("`absolute` is for a level of reaction, interaction or relative energies")
+        if self.forces and self.own_kind() in ("intensive", *DIFFERENCES):
+            problems.append("`forces` go with the energies of single molecules")
         if self.atoms and self.native_kind() != "total":
             problems.append("`atoms` needs `atomize: true` or `kind: total`")
         if self.native_kind() == "formation" and self.energy not in (None, "h"):

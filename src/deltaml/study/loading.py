@@ -22,6 +22,7 @@ from deltaml.study.fields import Section, nearest
 from deltaml.study.level import Source
 from deltaml.study.recipe import PAIRING
 from deltaml.study.schema import Goal, Molecules, Reactions, Screen, Study, Validation
+from deltaml.study.surfaces import surface_problems
 
 INLINE = Path("<config>")
 """In place of a file, for a study whose keys are all given as overrides."""
@@ -97,7 +98,7 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None, *, to_run
         problems.append("targets: name at least one level to predict")
     try:
         study = Study.model_validate(raw, context={"folder": folder, "levels": _level_names(raw)})
-        problems += list(unlearnable(study)) or [*_unpaired(study), *unanswerable(study)]
+        problems += list(unlearnable(study)) or _without_surface(study) or [*_unpaired(study), *unanswerable(study)]
     except ValidationError as error:
         problems += _described(error)
     if problems:
@@ -181,6 +182,11 @@ def _section_holding(steps: list[str]) -> type[Section]:
     return _SECTIONS.get((name, len(steps)), Source)
 
 
+def _without_surface(study: Study) -> list[str]:
+    recipes = [study.recipe(target, (), model) for target in study.targets for model in study.models]
+    return list(dict.fromkeys(problem for recipe in recipes for problem in surface_problems(recipe)))
+
+
 def _unpaired(study: Study) -> Iterator[str]:
     priced = dict.fromkeys(name for recipe in study.recipes for name in recipe.levels)
     if study.goal.costs and (unpriced := [name for name in priced if name not in study.goal.costs]):
@@ -190,6 +196,9 @@ def _unpaired(study: Study) -> Iterator[str]:
             yield f"targets: no baseline can be compared with `{target}`: {PAIRING}"
     if not study.targets:
         return
+    for model in study.models:
+        if study.recipes and all(recipe.model != model for recipe in study.recipes):
+            yield f"models: `{model}` can take no target with any of the baselines: {PAIRING}"
     for names in study.baselines:
         if not set(names) & set(study.targets) and all(recipe.baselines != names for recipe in study.recipes):
             yield f"baselines: `{'+'.join(names)}` can be compared with no target: {PAIRING}"

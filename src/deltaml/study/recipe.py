@@ -6,12 +6,14 @@ Cross-validation, `train`, `predict` and the estimator all prepare molecules fro
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from pydantic import PositiveFloat, ValidationInfo, field_validator
 
 from deltaml.fits.model import Model
 from deltaml.levels.calculation import AS_GIVEN, Calculation, relaxation
+from deltaml.levels.calculators import Task
 from deltaml.levels.calculators.builtin import BUILT_IN
 from deltaml.levels.kinds import DIFFERENCES, ENERGIES, Kind
 from deltaml.models import model_named
@@ -22,16 +24,21 @@ FEATURE_METHODS = [method for method, calculator in BUILT_IN.items() if calculat
 
 PAIRING = (
     "a level is not its own baseline, an intensive level goes only with intensive ones, differences that are read "
-    "serve only a target of their kind, and an interaction energy's baseline is computed or of that kind"
+    "serve only a target of their kind, an interaction energy's baseline is computed or of that kind, a baseline of "
+    "`surface` is computed or has both `column` and `forces`, and only `surface` learns from forces alone"
 )
 """Why a recipe may not be `comparable`."""
 
 
 class Protocol(NamedTuple):
-    """The `geometry` at which molecules are computed and described, and the seconds that one calculation may take."""
+    """The `geometry` at which molecules are computed and described, and the seconds that one calculation may take.
+
+    With `gradients`, levels are read and computed with their forces.
+    """
 
     geometry: str = AS_GIVEN
     timeout: float | None = None
+    gradients: bool = False
 
     @property
     def relaxation(self) -> Calculation | None:
@@ -39,9 +46,8 @@ class Protocol(NamedTuple):
 
     def calculation(self, level: Level) -> Calculation:
         """What a computed level asks of its calculator. It may have a geometry of its own."""
-        return Calculation(
-            level.calculator(), level.property or "energy", level.geometry or self.geometry, self.timeout
-        )
+        task: Task = "gradient" if self.gradients and level.has_gradients else level.property or "energy"
+        return Calculation(level.calculator(), task, level.geometry or self.geometry, self.timeout)
 
     def feature_run(self, method: str) -> Calculation:
         """The run that gives a method's electronic features."""
@@ -133,6 +139,11 @@ class Recipe(Section):
         return self.levels[absolute].own_kind() if absolute else self.kind
 
     @property
+    def differentiable(self) -> bool:
+        """Whether its model learns from forces, and gives them."""
+        return self.load_model().differentiable
+
+    @property
     def intensive(self) -> bool:
         return self.kind == "intensive"
 
@@ -146,10 +157,14 @@ class Recipe(Section):
     @property
     def comparable(self) -> bool:
         """Whether the baselines can serve: a level is not its own baseline, and a gap is none for an energy."""
+        if not (self.target_level.has_values or self.differentiable):
+            return False
         own = (self.target, self.target_level.absolute)
         return all(name not in own and self._can_correct(level) for name, level in self.baseline_levels.items())
 
     def _can_correct(self, baseline: Level) -> bool:
+        if not baseline.has_values or (self.differentiable and not baseline.has_gradients):
+            return False
         if not baseline.compute and baseline.kind in DIFFERENCES:
             return baseline.kind == self.kind and not self.has_absolute_labels
         if self.kind == "interaction" and not baseline.compute:  # nothing is read for fragments
@@ -160,7 +175,7 @@ class Recipe(Section):
 
     @property
     def protocol(self) -> Protocol:
-        return Protocol(self.geometry, self.timeout)
+        return Protocol(self.geometry, self.timeout, self.differentiable)
 
     @cached_property
     def description(self) -> Description:
@@ -170,12 +185,12 @@ class Recipe(Section):
         """The model that `model` names."""
         return model_named(self.model)
 
-    def training_requirements(self, groups: Source | None = None) -> Requirements:
-        """What training takes, with the user's own `groups` if there are any."""
+    def training_requirements(self, groups: Source | None = None, test: Source | None = None) -> Requirements:
+        """What training takes, with the user's own `groups` and marks of `test` rows if there are any."""
         levels = {self.target: self.target_level} | self.levels | self.baseline_levels
         features = self.description.features
         return Requirements(
-            self.protocol, levels, (self.target,), (self,), features, groups, differences=self.differences
+            self.protocol, levels, (self.target,), (self,), features, groups, differences=self.differences, test=test
         )
 
     def prediction_requirements(self) -> Requirements:
@@ -196,6 +211,12 @@ class Requirements:
     groups: Source | None = None
     classes: Source | None = None
     differences: Kind | None = None  # the targets' kind, if their values are differences
+    test: Source | Path | None = None  # what marks the user's own test rows, or where further molecules to test on are
+
+    @property
+    def forces_suffice(self) -> bool:
+        """Whether a molecule with a target's forces but not its energy is labelled."""
+        return self.protocol.gradients and all(recipe.differentiable for recipe in self.recipes)
 
     @property
     def given_levels(self) -> dict[str, Level]:

@@ -1,5 +1,6 @@
 """The keys of a study file, and what follows from them alone."""
 
+import os
 import re
 from functools import cached_property
 from itertools import product
@@ -10,10 +11,12 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     ByteSize,
+    Discriminator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    Tag,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -21,6 +24,7 @@ from pydantic import (
 
 from deltaml.fits.splits import Splitting
 from deltaml.levels.kinds import DIFFERENCES, Kind
+from deltaml.models import model_named
 from deltaml.molecules.datasets import DATASETS
 from deltaml.study.explore import Explore
 from deltaml.study.fields import Distinct, Geometry, Listed, Located, ModelName, Section, Unit, nearest, one_of
@@ -60,6 +64,15 @@ def _grouping(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     return value.lower() if value.lower() in ("graph", "formula", "geometry", "cluster") else {"column": value}
+
+
+def _test_set(value: Any, info: ValidationInfo) -> Any:
+    """Text is a path if it is one that exists or looks like one, and otherwise names a stored value."""
+    if not isinstance(value, str):
+        return value
+    folder = info.context["folder"] if info.context else Path()
+    is_path = os.path.exists(folder / value) or any(mark in value for mark in "./*?")  # noqa: PTH110 (for a long name)
+    return Path(value) if is_path else {"column": value}
 
 
 def _bytes(value: Any, info: ValidationInfo) -> Any:
@@ -118,6 +131,14 @@ class Validation(Section):
     holdout: Annotated[PositiveInt | Annotated[float, Field(gt=0, lt=1)], Field(union_mode="left_to_right")] | None = (
         None
     )
+    test: (
+        Annotated[
+            Annotated[Located, Tag("[path]")] | Annotated[Source, Tag("[source]")],
+            Discriminator(lambda value: "[path]" if isinstance(value, Path) else "[source]"),
+            BeforeValidator(_test_set, json_schema_input_type=str | Source),
+        ]
+        | None
+    ) = None
     order: Annotated[Literal["random", "selected"], one_of(("random", "selected"))] = "random"
 
     @property
@@ -131,14 +152,21 @@ class Validation(Section):
         return self.group if isinstance(self.group, Source) else None
 
     @property
+    def test_marks(self) -> Source | None:
+        """What marks the user's own test rows among the others, if anything does."""
+        return self.test if isinstance(self.test, Source) else None
+
+    @property
     def splitting(self) -> Splitting:
         grouping = self.group if isinstance(self.group, str) else "column"
-        return Splitting(self.outer, self.seed, grouping, self.holdout, self.larger_than)
+        return Splitting(self.outer, self.seed, grouping, self.holdout, self.larger_than, own_test=bool(self.test))
 
     @model_validator(mode="after")
     def _one_split(self) -> Self:
         if self.larger_than and self.holdout:
             raise ValueError("give either `holdout` or `larger_than`")
+        if self.test and (self.larger_than or self.holdout):
+            raise ValueError("`test` is the one test set, so give neither `holdout` nor `larger_than`")
         return self
 
 
@@ -191,6 +219,15 @@ class Study(Section):
 
     _feature_methods = field_validator("features")(feature_methods)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _surface_for_forces(cls, keys: Any) -> Any:
+        """Where a level has `forces`, the default model is the one that learns from them."""
+        if not isinstance(keys, dict) or keys.get("models") or not isinstance(keys.get("levels"), dict):
+            return keys
+        has_forces = any(isinstance(level, dict) and level.get("forces") for level in keys["levels"].values())
+        return keys | {"models": ["surface"]} if has_forces else keys
+
     @property
     def goal_error(self) -> float:
         """In the study's unit. By default it is chemical accuracy, 1 kcal/mol."""
@@ -198,7 +235,7 @@ class Study(Section):
 
     @property
     def protocol(self) -> Protocol:
-        return Protocol(self.geometry, self.timeout)
+        return Protocol(self.geometry, self.timeout, any(model_named(name).differentiable for name in self.models))
 
     @cached_property
     def declared(self) -> dict[str, Level]:
@@ -255,8 +292,8 @@ class Study(Section):
 
     @property
     def selecting(self) -> Description:
-        """What molecules are selected for labels on: `local`, with the last baseline's features."""
-        return self._with_last_baseline("local")
+        """What molecules are selected on: `surface` if it is a model, else `local` with the last baseline."""
+        return self._with_last_baseline("surface" if "surface" in self.models else "local")
 
     @cached_property
     def descriptions(self) -> list[Description]:
@@ -281,6 +318,7 @@ class Study(Section):
             groups=self.validation.own_groups,
             classes=self.explore.classes if self.explore else None,
             differences=self.differences,
+            test=self.validation.test,
         )
 
     def selecting_requirements(self) -> Requirements:
@@ -288,8 +326,10 @@ class Study(Section):
         targets = tuple(name for name in self.targets[-1:] if not self.declared[name].compute)
         levels = {name: self.declared[name] for name in targets}
         groups = self.validation.own_groups if self.differences == "relative" else None
+        features = self.selecting.features
+        test = self.validation.test_marks
         return Requirements(
-            self.protocol, levels, targets, (), self.selecting.features, groups, differences=self.differences
+            self.protocol, levels, targets, (), features, groups, differences=self.differences, test=test
         )
 
     def _with_last_baseline(self, model: str) -> Description:

@@ -19,6 +19,7 @@ from deltaml.units import ENERGY
 _FIT_COLUMNS = [*CURVE, "fold", "sigma", "lambda", "inner_mae", "on_bound", "solver", "tuned_on", "weights"]
 _PREDICTION_COLUMNS = [*CURVE, "fold", "id", "reference", "predicted", "baseline_value"]
 _CURVE_COLUMNS = [*CURVE, "mae", "mae_std", "rmse", "r2", "count", "mae_offsets", "mae_relative"]
+_CURVE_COLUMNS += ["force_mae", "force_rmse"]
 _OUTLIER_COLUMNS = ["id", "target", "baseline", "model", "size", "residual", "score", "discounted"]
 _SHIFT_COLUMNS = ["baseline", "target", "shift", "shift_se", "mae_raw", "mae_shifted", "count"]
 
@@ -42,7 +43,9 @@ def all_tables(crossval: CrossValidation) -> Tables:
         for result in crossval.results(fold):
             recipe = result.recipe
             by_point[_Point(recipe.target, recipe.baseline_label, recipe.model, result.size)].append(result)
-    curves = [point._asdict() | _errors(results, unit) for point, results in by_point.items()]
+    curves = [
+        point._asdict() | _errors(results, unit) | _force_errors(results, unit) for point, results in by_point.items()
+    ]
     learning_curves = pd.DataFrame(curves, columns=_CURVE_COLUMNS)
     return {
         **input_tables(dataset, study.unit),
@@ -193,6 +196,12 @@ def _errors(folds: list[Result], unit: float) -> dict[str, Any]:
     }
 
 
+def _force_errors(folds: list[Result], unit: float) -> dict[str, float]:
+    """Over Cartesian components, for each ångström."""
+    errors = np.concatenate([fold.force_errors for fold in folds]) / unit
+    return {"force_mae": np.abs(errors).mean(), "force_rmse": np.sqrt(np.mean(errors**2))} if len(errors) else {}
+
+
 def _mae_within_groups(errors: np.ndarray, groups: np.ndarray) -> float:
     """After each group's mean is taken from both sides, over the groups of several labels."""
     _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
@@ -211,6 +220,9 @@ def _shifts(crossval: CrossValidation, unit: float) -> pd.DataFrame:
         if not recipe.baselines or repeated or recipe.model != study.models[0]:
             continue
         labels = pipeline.labels(recipe).take(pipeline.dataset.used)
+        labels = labels.take(np.isfinite(labels.values))  # a frame may have forces alone
+        if not len(labels):
+            continue
         if recipe.kind == "relative":
             labels = centred(labels.in_groups(pipeline.splits.groups))
         delta = (labels.values - labels.first_baseline) / unit

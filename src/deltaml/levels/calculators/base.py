@@ -64,6 +64,10 @@ class Calculator(ABC):
         """The task `gradient` as a function of this molecule's positions in Å, for steps within one process."""
         return lambda positions: self.run(replace(molecule, positions=positions), "gradient")
 
+    def may_crash(self, molecule: Molecule) -> bool:
+        """Whether the program is known to take its process down on such a molecule. It then stays in a worker."""
+        return False
+
     def load(self) -> None:  # noqa: B027 (it is optional)
         """Import the program. Each worker calls this once, before its first molecule."""
 

@@ -36,6 +36,9 @@ class Mopac(Calculator):
         restart = RESTARTED_RELAXATIONS not in self.reverted
         return self._driver().run(molecule, self.method, task, restart=restart)
 
+    def may_crash(self, molecule: Molecule) -> bool:
+        return molecule.multiplicity > 1
+
     def cost(self) -> Cost:
         return Cost(seconds=0.004, bytes_per_atom=4, bytes_per_pair=4)
 

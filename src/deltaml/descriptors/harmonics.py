@@ -1,0 +1,76 @@
+"""Real spherical harmonics as polynomials of a unit vector, with their gradients.
+
+They are normalised so that Σₘ Yₗₘ(u) Yₗₘ(v) is the Legendre polynomial Pₗ(u·v). Degree l has the columns from l² up
+to (l + 1)².
+"""
+
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import sph_harm_y
+
+_SAMPLES = 200  # directions at which the polynomials are matched, exactly
+
+
+class _Polynomials(NamedTuple):
+    exponents: np.ndarray  # (monomials, 3)
+    values: np.ndarray  # (monomials, harmonics)
+    gradients: np.ndarray  # (monomials, 3 × harmonics)
+
+
+def degrees(highest: int) -> np.ndarray:
+    """The degree of each harmonic."""
+    each = np.arange(highest + 1)
+    return np.repeat(each, 2 * each + 1)
+
+
+def harmonics(directions: np.ndarray, highest: int) -> np.ndarray:
+    """Of shape (n, harmonics), for unit vectors of shape (n, 3)."""
+    polynomials = _polynomials(highest)
+    return _monomials(directions, polynomials.exponents) @ polynomials.values
+
+
+def solid_gradients(directions: np.ndarray, highest: int) -> np.ndarray:
+    """The gradients of rˡ Yₗₘ at r = 1, of shape (n, 3, harmonics)."""
+    polynomials = _polynomials(highest)
+    gradients = _monomials(directions, polynomials.exponents) @ polynomials.gradients
+    return gradients.reshape(len(directions), 3, -1)
+
+
+def _monomials(directions: np.ndarray, exponents: np.ndarray) -> np.ndarray:
+    powers = np.ones((exponents.max() + 1, 3, len(directions)))
+    for exponent in range(1, len(powers)):
+        powers[exponent] = powers[exponent - 1] * directions.T
+    return powers[exponents, np.arange(3)].prod(axis=1).T
+
+
+@cache
+def _polynomials(highest: int) -> _Polynomials:
+    listed = [powers for powers in product(range(highest + 1), repeat=3) if sum(powers) <= highest]
+    exponents = np.array(listed)
+    directions = np.random.default_rng(0).normal(size=(_SAMPLES, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    monomials = _monomials(directions, exponents)
+
+    values = np.zeros((len(exponents), (highest + 1) ** 2))
+    for degree in range(highest + 1):
+        homogeneous = exponents.sum(axis=1) == degree
+        coefficients, *_ = np.linalg.lstsq(monomials[:, homogeneous], _tabulated(directions, degree))
+        values[homogeneous, degree**2 : (degree + 1) ** 2] = coefficients
+
+    gradients = np.zeros((len(exponents), 3, values.shape[1]))
+    for monomial, axis in np.argwhere(exponents):
+        lowered = exponents[monomial] - np.eye(3, dtype=int)[axis]
+        gradients[listed.index(tuple(lowered)), axis] = exponents[monomial, axis] * values[monomial]
+    return _Polynomials(exponents, values, gradients.reshape(len(exponents), -1))
+
+
+def _tabulated(directions: np.ndarray, degree: int) -> np.ndarray:
+    x, y, z = directions.T
+    orders = np.arange(degree + 1)[:, None]
+    complex_values = sph_harm_y(degree, orders, np.arccos(z), np.arctan2(y, x))
+    complex_values[1:] *= np.sqrt(2)
+    real_values = np.vstack([complex_values.real, complex_values[1:].imag])
+    return real_values.T * np.sqrt(4 * np.pi / (2 * degree + 1))
