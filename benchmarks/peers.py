@@ -8,6 +8,7 @@ import numpy as np
 from deltaml.molecules.molecule import Molecule
 from deltaml.units import BOHR
 
+_BATCH = 50  # molecules, with their Jacobians
 _MOST_ELEMENTS = 6
 _SETTINGS = {"nRs2": 23, "nRs3": 22, "eta2": 0.27, "eta3": 5.6, "rcut": 6.0, "acut": 6.0}
 _SETTINGS |= {"two_body_decay": 2.78, "three_body_decay": 2.1, "three_body_weight": 60.1}
@@ -17,6 +18,15 @@ class Padded(NamedTuple):
     """kernelforge's arrays: representations, atomic numbers and atom counts."""
 
     vectors: np.ndarray
+    numbers: np.ndarray
+    sizes: np.ndarray
+
+
+class PaddedWithJacobians(NamedTuple):
+    """The same for forces."""
+
+    vectors: np.ndarray
+    jacobians: np.ndarray
     numbers: np.ndarray
     sizes: np.ndarray
 
@@ -60,6 +70,49 @@ def fchl_kernel(inputs: Padded, sigma: float) -> np.ndarray:
     from kernelforge.local_kernels import kernel_gaussian_symm
 
     return kernel_gaussian_symm(*inputs, sigma)
+
+
+def fchl_force_inputs(molecules: Sequence[Molecule], elements: Sequence[int], width: int) -> PaddedWithJacobians:
+    """FCHL19 with the library's defaults, which suit forces, padded to `width` atoms."""
+    from kernelforge.fchl19_repr import generate_fchl_acsf_and_gradients
+
+    features = 24 * len(elements) + 20 * len(elements) * (len(elements) + 1)
+    count = len(molecules)
+    padded = PaddedWithJacobians(
+        np.zeros((count, width, features)),
+        np.zeros((count, width, features, 3 * width)),
+        np.zeros((count, width), np.int32),
+        np.array([len(molecule.numbers) for molecule in molecules], np.int32),
+    )
+    for place, (molecule, size) in enumerate(zip(molecules, padded.sizes, strict=True)):
+        numbers = molecule.numbers.astype(np.int32)
+        vectors, jacobian = generate_fchl_acsf_and_gradients(molecule.positions, numbers, elements)
+        padded.vectors[place, :size] = vectors
+        padded.jacobians[place, :size, :, : 3 * size] = jacobian.reshape(size, features, -1)
+        padded.numbers[place, :size] = numbers
+    return padded
+
+
+def fchl_force_predictions(
+    known: PaddedWithJacobians,
+    weights: np.ndarray,
+    sigma: float,
+    molecules: Sequence[Molecule],
+    elements: Sequence[int],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Energies and gradients by the library's matrix-free product. The `weights` of all energies come first."""
+    from kernelforge.local_kernels import kernel_gaussian_local_compute_alpha_desc, kernel_gaussian_local_full_matvec
+
+    of_energies, of_gradients = np.split(weights, [len(known.sizes)])
+    directions = kernel_gaussian_local_compute_alpha_desc(known.jacobians, known.numbers, known.sizes, of_gradients)
+    energies, gradients = [], []
+    for start in range(0, len(molecules), _BATCH):
+        new = fchl_force_inputs(molecules[start : start + _BATCH], elements, known.numbers.shape[1])
+        arrays = (new.vectors, new.jacobians, known.vectors, directions, of_energies, new.numbers, known.numbers)
+        some_energies, some_gradients = kernel_gaussian_local_full_matvec(*arrays, new.sizes, known.sizes, sigma)
+        energies.append(some_energies)
+        gradients.append(some_gradients)
+    return np.concatenate(energies), np.concatenate(gradients)
 
 
 def qmllib_coulomb(molecules: Sequence[Molecule]) -> np.ndarray:

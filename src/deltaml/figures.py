@@ -60,6 +60,8 @@ def draw_all(curves: pd.DataFrame, predictions: pd.DataFrame, unit: str, geometr
     ]
     if largest:
         plots.append(_Plot("learning_curves", _learning_curve, curves[(curves["size"] > 0) & curves["mae"].notna()]))
+    if largest and curves["force_mae"].notna().any():
+        plots.append(_Plot("force_curves", _force_curve, curves[(curves["size"] > 0) & curves["force_mae"].notna()]))
     styles = {
         (baseline, model): _Style(_COLOURS[i % len(_COLOURS)], _MARKERS[j % len(_MARKERS)], _LINES[j % len(_LINES)])
         for i, baseline in enumerate(curves["baseline"].unique())
@@ -98,12 +100,7 @@ def _learning_curve(axes: Axes, rows: pd.DataFrame, style: _Style, unit: str) ->
     if not axes.lines:
         axes.axhline(1 / ENERGY[unit], color="black", linewidth=0.8)
         axes.text(0.01, 1.04 / ENERGY[unit], "1 kcal/mol", transform=axes.get_yaxis_transform())
-        axes.set(xscale="log", yscale="log", xlabel="Training molecules", ylabel=f"MAE ({unit})")
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.set_xticks(rows["size"])
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-            axis.set_minor_formatter(NullFormatter())
+        _set_curve_axes(axes, rows["size"], "Training molecules", f"MAE ({unit})")
     return axes.errorbar(
         rows["size"],
         rows["mae"],
@@ -114,6 +111,24 @@ def _learning_curve(axes: Axes, rows: pd.DataFrame, style: _Style, unit: str) ->
         markersize=4,
         capsize=2,
     )
+
+
+def _force_curve(axes: Axes, rows: pd.DataFrame, style: _Style, unit: str) -> object:
+    if not axes.lines:
+        _set_curve_axes(axes, rows["size"], "Training frames", f"Force MAE ({unit}/Å)")
+    (line,) = axes.plot(
+        rows["size"], rows["force_mae"], marker=style.marker, linestyle=style.line, color=style.colour, markersize=4
+    )
+    return line
+
+
+def _set_curve_axes(axes: Axes, sizes: pd.Series, xlabel: str, ylabel: str) -> None:
+    axes.set(xscale="log", yscale="log", xlabel=xlabel, ylabel=ylabel)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.set_xticks(sizes)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        axis.set_minor_formatter(NullFormatter())
 
 
 def _parity(axes: Axes, rows: pd.DataFrame, style: _Style, unit: str) -> object:

@@ -20,6 +20,7 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.reactions import read_reactions
 from deltaml.molecules.reading import Ids, Unit
 from deltaml.molecules.states import read_molecules
+from deltaml.molecules.strain import look_like_minima
 from deltaml.molecules.xyz import CLASH
 from deltaml.sheets.join import join_column
 from deltaml.sheets.layout import find_layout
@@ -32,8 +33,10 @@ from deltaml.units import ENERGY
 _OPEN = "FILL_IN"
 _NOT_LEVELS = ("id", "name", "index")
 _MOST_COLUMNS = 200
+_MOST_INSPECTED = 20  # structures, for whether they are minima
 _MOST_JUDGED = 500  # values from which a column's unit and kind are judged
 _LARGEST_SIZE = 2000
+_LARGEST_SIZE_WITH_FORCES = 90
 
 
 class _Candidate(NamedTuple):
@@ -66,19 +69,19 @@ def write_study(
     guessed = [molecule for molecule in molecules if molecule.guessed_state]
     reading = _mapping(path=_relative(path, output), unit=unit, ids=None if ids == "auto" else ids)
     source = {"table": _relative(table, output), "id_column": id_column} if table else {}
+    forces = _forces_name(molecules, str(target.column)) if target and not table else None
     lines = [
         f"# yaml-language-server: $schema={SCHEMA.absolute().as_uri()}",
         f"molecules: {reading}  # {len(molecules):,} found",
         *([f"reactions: {_mapping(table=source['table'])}  # {len(row_ids):,} found"] if reactions else []),
         *_state_comment(guessed),
-        "geometry: as_given  # or pm7, gfn2: relax there first",
+        "geometry: as_given" + ("" if forces else "  # or pm7, gfn2: relax there first"),
         "unit: kcal/mol  # of the outputs",
         "levels:",
-        "  pm7: {compute: pm7}",
+        *([] if forces else ["  pm7: {compute: pm7}"]),
         "  gfn2: {compute: gfn2}",
-        *(_labelled(target, source, molecules) if target else _UNLABELLED),
-        "baselines: [[pm7, gfn2]]  # used together; add none or pm7 to the outer list to compare",
-        "models: [local]",
+        *(_labelled(target, source, molecules, forces) if target else _UNLABELLED),
+        *(_SURFACE if forces else _LOCAL),
     ]
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.open("x", encoding="utf-8", errors="backslashreplace") as file:
@@ -86,6 +89,17 @@ def write_study(
     print(f"Wrote {output}, for {len(molecules):,} molecules", _advice(target, output), sep="\n", file=sys.stderr)
     if guessed:
         print(f"{_state_advice(guessed)}. The first is `{guessed[0].id}` ({guessed[0].origin})", file=sys.stderr)
+
+
+def _forces_name(molecules: list[Molecule], energy_name: str) -> str | None:
+    """The per-atom array that is named as a stored energy is, such as `ref_forces` for `ref_energy`.
+
+    Optimised structures have forces too, but those teach nothing of a surface.
+    """
+    names = [energy_name.replace("energy", word) for word in ("forces", "force")]
+    name = next((name for name in names if name in molecules[0].vectors), None)
+    sample = molecules[:: 1 + len(molecules) // _MOST_INSPECTED]
+    return name if name and look_like_minima(sample).mean() < 0.5 else None
 
 
 def _reaction_ids(table: Path, molecules: list[Molecule]) -> list[str]:
@@ -128,6 +142,11 @@ def _state_advice(guessed: list[Molecule]) -> str:
     )
 
 
+_LOCAL = (
+    "baselines: [[pm7, gfn2]]  # used together; add none or pm7 to the outer list to compare",
+    "models: [local]",
+)
+_SURFACE = ("baselines: [gfn2]", "models: [surface]  # which learns from the forces too")
 _UNLABELLED = (
     "  # Once you have labels, fill in these lines. docs/study.md lists the choices of `kind`.",
     "  # target: {table: energies.csv, column: energy, unit: hartree, kind: total}",
@@ -136,7 +155,9 @@ _UNLABELLED = (
 )
 
 
-def _labelled(target: _Candidate, source: Mapping[str, str | int | None], molecules: list[Molecule]) -> list[str]:
+def _labelled(
+    target: _Candidate, source: Mapping[str, str | int | None], molecules: list[Molecule], forces: str | None
+) -> list[str]:
     """The lines on the target."""
     if target.kind == "reaction":
         count = int(np.isfinite(target.values).sum())
@@ -146,11 +167,13 @@ def _labelled(target: _Candidate, source: Mapping[str, str | int | None], molecu
         labelled = [molecule for molecule in labelled if not molecule.guessed_state] or labelled
         count = len(labelled)
         largest_size = split(labelled, Splitting()).largest_size
+    if forces:
+        largest_size = min(largest_size, _LARGEST_SIZE_WITH_FORCES)
     return [
         f"  # {'FILL IN unit and kind' if target.unit == _OPEN else 'CHECK unit and kind, judged from the values'}.",
         f"  # Units: {', '.join(ENERGY)}.",
         f"  # Kinds: {', '.join(get_args(Kind))}.",
-        f"  target: {_mapping(**source, column=target.column, unit=target.unit, kind=target.kind)}",
+        f"  target: {_mapping(**source, column=target.column, forces=forces, unit=target.unit, kind=target.kind)}",
         "targets: [target]",
         f"sizes: {_sizes(largest_size)}  # of the training sets, from {count:,} labels",
     ]

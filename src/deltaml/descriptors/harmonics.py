@@ -14,45 +14,23 @@ from scipy.special import sph_harm_y
 _SAMPLES = 200  # directions at which the polynomials are matched, exactly
 
 
-class _Polynomials(NamedTuple):
+class Polynomials(NamedTuple):
+    """Coefficients of monomials of a unit vector: those of Yₗₘ, and of the gradient of rˡ Yₗₘ at r = 1."""
+
+    degrees: np.ndarray  # (harmonics,)
     exponents: np.ndarray  # (monomials, 3)
     values: np.ndarray  # (monomials, harmonics)
     gradients: np.ndarray  # (monomials, 3 × harmonics)
 
 
-def degrees(highest: int) -> np.ndarray:
-    """The degree of each harmonic."""
-    each = np.arange(highest + 1)
-    return np.repeat(each, 2 * each + 1)
-
-
-def harmonics(directions: np.ndarray, highest: int) -> np.ndarray:
-    """Of shape (n, harmonics), for unit vectors of shape (n, 3)."""
-    polynomials = _polynomials(highest)
-    return _monomials(directions, polynomials.exponents) @ polynomials.values
-
-
-def solid_gradients(directions: np.ndarray, highest: int) -> np.ndarray:
-    """The gradients of rˡ Yₗₘ at r = 1, of shape (n, 3, harmonics)."""
-    polynomials = _polynomials(highest)
-    gradients = _monomials(directions, polynomials.exponents) @ polynomials.gradients
-    return gradients.reshape(len(directions), 3, -1)
-
-
-def _monomials(directions: np.ndarray, exponents: np.ndarray) -> np.ndarray:
-    powers = np.ones((exponents.max() + 1, 3, len(directions)))
-    for exponent in range(1, len(powers)):
-        powers[exponent] = powers[exponent - 1] * directions.T
-    return powers[exponents, np.arange(3)].prod(axis=1).T
-
-
 @cache
-def _polynomials(highest: int) -> _Polynomials:
+def polynomials(highest: int) -> Polynomials:
+    """Of the harmonics up to this degree."""
     listed = [powers for powers in product(range(highest + 1), repeat=3) if sum(powers) <= highest]
     exponents = np.array(listed)
     directions = np.random.default_rng(0).normal(size=(_SAMPLES, 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    monomials = _monomials(directions, exponents)
+    monomials = np.prod(directions[:, None] ** exponents, axis=2)
 
     values = np.zeros((len(exponents), (highest + 1) ** 2))
     for degree in range(highest + 1):
@@ -64,7 +42,8 @@ def _polynomials(highest: int) -> _Polynomials:
     for monomial, axis in np.argwhere(exponents):
         lowered = exponents[monomial] - np.eye(3, dtype=int)[axis]
         gradients[listed.index(tuple(lowered)), axis] = exponents[monomial, axis] * values[monomial]
-    return _Polynomials(exponents, values, gradients.reshape(len(exponents), -1))
+    each = np.arange(highest + 1)
+    return Polynomials(np.repeat(each, 2 * each + 1), exponents, values, gradients.reshape(len(exponents), -1))
 
 
 def _tabulated(directions: np.ndarray, degree: int) -> np.ndarray:

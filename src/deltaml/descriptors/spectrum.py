@@ -3,186 +3,286 @@
 An atom's features are a radial distribution for each element of neighbour, and the power spectrum Σₘ cₐₗₘ c_bₗₘ of its
 neighbour density. A channel a is an element with a radial function, or else a message: the neighbours' own densities of
 one element, summed. Messages carry torsions and conjugation. Every pair fades out at the cutoff with two derivatives.
+
+A molecule's atoms come in order of element. `kinds` are their elements' indices, and `heavy` is 1 but for hydrogen.
+Arrays of pairs are indexed by centre, then by neighbour.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
-from deltaml.descriptors.harmonics import degrees, harmonics, solid_gradients
+from deltaml.descriptors.spectrum_settings import Tables
 
 _USUAL_BOND = 1.4  # Å
-
-Weights = Sequence[Sequence[float]]
-"""By whether the centre is heavier than hydrogen, then by whether the neighbour is."""
-
-
-class Radial(NamedTuple):
-    """`size` Gaussians of x = ln(r / 1.4 Å), from `first` to `last`, times exp(−decay·x − curvature·x²)."""
-
-    size: int
-    first: float
-    last: float
-    width: float
-    decay: float
-    curvature: float
-    weights: Weights
+_ROOT_TWO = 2**0.5  # the weight of an entry that stands for two of a symmetric matrix
+_SENDING = -2  # among the radial functions
+_RECEIVING = -1
 
 
-class Settings(NamedTuple):
-    """The defaults minimise the left-out force error on frames of malonaldehyde and toluene."""
+class _Pairs(NamedTuple):
+    """All is zero for a pair beyond the cutoff, and for an atom with itself."""
 
-    cutoff: float = 5.5  # Å
-    pairs: Radial = Radial(12, -0.45, 1.3, 0.55, 1.5, 0.6, ((0.08, 0.12), (0.07, 0.12)))
-    density: Radial = Radial(5, -0.27, 1.17, 0.26, 0.0, 0.26, ((0.12, 0.38), (0.17, 0.3)))
-    sending: Radial = Radial(1, -0.24, -0.24, 0.46, 0.0, 0.0, ((0.6, 0.53), (0.6, 0.53)))
-    receiving: Radial = Radial(1, -0.24, -0.24, 0.46, 0.0, 0.0, ((0.8, 0.8), (0.58, 0.58)))
-    degree_decays: Sequence[float] = (0.2, 0.35, 0.8, -0.1)  # a further power of 1/r in the density
-    message_weights: Sequence[float] = (0.1, 0.37, 0.3, 0.26)  # by degree
-    degree_weights: Weights = ((0.21, 0.52, 0.76, 0.8), (0.21, 0.94, 1.17, 0.48))  # by centre, then by degree
-
-    @classmethod
-    def from_lists(cls, values: Sequence) -> Settings:
-        """From the nested lists that JSON makes of it."""
-        fields = zip(cls(), values, strict=True)
-        return cls._make(Radial(*value) if isinstance(default, Radial) else value for default, value in fields)
+    inverse_distances: np.ndarray  # (n, n)
+    directions: np.ndarray  # (n, n, 3)
+    radial: np.ndarray  # (n, n, functions)
+    slopes: np.ndarray  # (n, n, functions) by the distance
+    damping: np.ndarray  # (n, n, harmonics)
+    monomials: np.ndarray  # (n × n, monomials)
+    harmonics: np.ndarray  # (n, n, harmonics)
 
 
-class _Functions(NamedTuple):
-    """Radial functions of shape (n, n, size), and their derivatives by the distance."""
+@njit(cache=True, nogil=True, fastmath=True)
+def fill_features(tables: Tables, kinds: np.ndarray, heavy: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    """Add to `out`, of shape (n, features)."""
+    pairs = _pairs(tables, heavy, positions)
+    channels, _ = _channels(tables, kinds, pairs)
+    for i in range(len(kinds)):
+        for j in range(len(kinds)):
+            for function in range(tables.pair_count):
+                out[i, kinds[j] * tables.pair_count + function] += pairs.radial[i, j, function]
+        feature = tables.element_count * tables.pair_count
+        for degree, weight in enumerate(tables.degree_weights[heavy[i]]):
+            for a in range(channels.shape[1]):
+                for b in range(a + 1):
+                    product = 0.0
+                    for order in range(degree**2, (degree + 1) ** 2):
+                        product += channels[i, a, order] * channels[i, b, order]
+                    out[i, feature] += weight * product * (1.0 if a == b else _ROOT_TWO)
+                    feature += 1
 
-    values: np.ndarray
-    slopes: np.ndarray
 
+@njit(cache=True, nogil=True, fastmath=True)
+def derivatives(
+    tables: Tables, kinds: np.ndarray, heavy: np.ndarray, positions: np.ndarray, axes: np.ndarray, axes_of: np.ndarray
+) -> np.ndarray:
+    """The derivatives of each atom's features along k axes, by all coordinates, of shape (n, k, 3n).
 
-class Spectrum:
-    """The `features`, of shape (n, features), of one molecule whose atoms are in order of atomic number.
-
-    `elements` name the channels, and must hold all of the molecule's. Arrays of pairs are indexed by centre, then by
-    neighbour.
+    Atom i has `axes[axes_of[i]]`, of shape (k, features).
     """
+    count = len(kinds)
+    k = axes.shape[1]
+    pairs = _pairs(tables, heavy, positions)
+    channels, sent = _channels(tables, kinds, pairs)
+    tangential = _tangential(tables, pairs)
+    message_gradients = _message_gradients(tables, kinds, pairs, tangential, sent)
+    starts = np.searchsorted(kinds, np.arange(tables.element_count + 1))
+    density_channels = tables.element_count * tables.density_count
 
-    def __init__(self, settings: Settings, elements: np.ndarray, numbers: np.ndarray, positions: np.ndarray) -> None:
-        count = len(numbers)
-        self._settings = settings
-        self._highest = len(settings.degree_decays) - 1
-        self._degrees = degrees(self._highest)
-        self._heavy = (numbers > 1).astype(int)
-        self._membership = (elements[:, None] == numbers).astype(float)
-        self.runs = [slice(*ends) for ends in pairwise([*np.searchsorted(numbers, elements), count])]
-        """The atoms of each element."""
+    out = np.empty((count, k, 3 * count))
+    matrices = np.empty((0, 0, 0))
+    for i in range(count):
+        own_axes = axes[axes_of[i]]
+        if i == 0 or axes_of[i] != axes_of[i - 1]:
+            matrices = _spectrum_matrices(tables, own_axes)
+        by_channel = _by_channel(matrices, channels[i], tables.degree_weights[heavy[i]])
+        by_message = np.ascontiguousarray(by_channel[:, density_channels:]).reshape(k, -1)
+        np.dot(by_message, message_gradients[i], out[i])
+        pair_gradients = _pair_gradients(tables, pairs, tangential, i)
+        for element in range(tables.element_count):
+            first, last = 3 * starts[element], 3 * starts[element + 1]
+            if last > first:
+                of_element = np.dot(_by_pair_term(tables, own_axes, by_channel, element), pair_gradients[first:last].T)
+                for axis in range(k):
+                    for coordinate in range(first, last):
+                        out[i, axis, coordinate] += of_element[axis, coordinate - first]
+        for axis in range(k):
+            _balance(out[i, axis], i)
+    return out
 
-        vectors = positions - positions[:, None]
-        self._distances = np.linalg.norm(vectors, axis=2)
-        np.fill_diagonal(self._distances, settings.cutoff)
-        self._directions = vectors / self._distances[..., None]
-        self._logs = np.log(self._distances / _USUAL_BOND)[..., None]
-        self._pairs = self._functions(settings.pairs)
-        self._radial = self._functions(settings.density)
-        self._sending = self._functions(settings.sending)
-        self._receiving = self._functions(settings.receiving)
-        self._harmonics = harmonics(self._directions.reshape(-1, 3), self._highest).reshape(count, count, -1)
-        self._damping = np.exp(-self._logs * settings.degree_decays)[..., self._degrees]
 
-        by_channel = self._membership[:, None] * self._radial.values.mT[:, None]
-        density = by_channel.reshape(count, -1, count) @ (self._damping * self._harmonics)
-        self._message_weights = np.array(settings.message_weights)[self._degrees]
-        self._sent = self._membership @ (self._sending.values * self._harmonics) * self._message_weights
-        messages = np.tensordot(self._receiving.values[..., 0], self._sent, 1)
-        degree_weights = np.array(settings.degree_weights)[self._heavy[:, None], self._degrees]
-        self._root_weights = np.sqrt(degree_weights)[:, None]
-        self._channels = np.concatenate([density, messages], axis=1) * self._root_weights  # (n, channels, harmonics)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _pairs(tables: Tables, heavy: np.ndarray, positions: np.ndarray) -> _Pairs:
+    count = len(heavy)
+    exponents = tables.harmonics.exponents
+    inverse_distances = np.zeros((count, count))
+    directions = np.zeros((count, count, 3))
+    radial = np.zeros((count, count, len(tables.centres)))
+    slopes = np.zeros(radial.shape)
+    damping = np.zeros((count, count, len(tables.harmonics.degrees)))
+    monomials = np.zeros((count * count, len(exponents)))
+    powers = np.ones((len(tables.degree_decays), 3))
+    for i in range(count):
+        for j in range(i):
+            square = 0.0
+            for axis in range(3):
+                square += (positions[j, axis] - positions[i, axis]) ** 2
+            closeness = 1 - square / tables.cutoff**2
+            if closeness <= 0:
+                continue
+            inverse = 1 / np.sqrt(square)
+            inverse_distances[i, j] = inverse_distances[j, i] = inverse
+            log = -np.log(inverse * _USUAL_BOND)
+            fading_log_slope = -6 / (inverse * closeness * tables.cutoff**2)
+            for function in range(len(tables.centres)):
+                scaled = (log - tables.centres[function]) / tables.widths[function]
+                decay = tables.decays[function] + tables.curvatures[function] * log
+                value = closeness**3 * np.exp(-decay * log - scaled**2 / 2)
+                by_log = decay + tables.curvatures[function] * log + scaled / tables.widths[function]
+                for centre, neighbour in ((i, j), (j, i)):
+                    weighted = value * tables.weights[heavy[centre], heavy[neighbour], function]
+                    radial[centre, neighbour, function] = weighted
+                    slopes[centre, neighbour, function] = weighted * (fading_log_slope - by_log * inverse)
+            for degree, degree_decay in enumerate(tables.degree_decays):
+                factor = np.exp(-degree_decay * log)
+                for order in range(degree**2, (degree + 1) ** 2):
+                    damping[i, j, order] = damping[j, i, order] = factor
+            for axis in range(3):
+                directions[i, j, axis] = (positions[j, axis] - positions[i, axis]) * inverse
+                directions[j, i, axis] = -directions[i, j, axis]
+                for exponent in range(1, len(powers)):
+                    powers[exponent, axis] = powers[exponent - 1, axis] * directions[i, j, axis]
+            for monomial in range(len(exponents)):
+                x, y, z = exponents[monomial, 0], exponents[monomial, 1], exponents[monomial, 2]
+                value = powers[x, 0] * powers[y, 1] * powers[z, 2]
+                monomials[i * count + j, monomial] = value
+                monomials[j * count + i, monomial] = -value if (x + y + z) % 2 else value
+    harmonics = np.dot(monomials, tables.harmonics.values).reshape(damping.shape)
+    return _Pairs(inverse_distances, directions, radial, slopes, damping, monomials, harmonics)
 
-        blocks = [self._membership @ self._pairs.values]
-        blocks += [self._channels[..., orders] @ self._channels[..., orders].mT for orders in self._orders()]
-        self.features = np.hstack([block.reshape(count, -1) for block in blocks])
 
-    def derivatives(self, directions: Sequence[np.ndarray]) -> np.ndarray:
-        """The derivatives of each atom's features along k `directions`, by all coordinates, of shape (n, k, 3n).
+@njit(cache=True, nogil=True, fastmath=True)
+def _channels(tables: Tables, kinds: np.ndarray, pairs: _Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """Each atom's c, of shape (n, channels, harmonics) with the messages last, and what each atom sends."""
+    count, _, orders = pairs.harmonics.shape
+    density_channels = tables.element_count * tables.density_count
+    channels = np.zeros((count, density_channels + tables.element_count, orders))
+    sent = np.zeros((count, tables.element_count, orders))
+    for i in range(count):
+        for j in range(count):
+            for function in range(tables.density_count):
+                channel = kinds[j] * tables.density_count + function
+                radial = pairs.radial[i, j, tables.pair_count + function]
+                for order in range(orders):
+                    channels[i, channel, order] += radial * pairs.damping[i, j, order] * pairs.harmonics[i, j, order]
+            sending = pairs.radial[i, j, _SENDING]
+            for order in range(orders):
+                sent[i, kinds[j], order] += sending * tables.message_weights[order] * pairs.harmonics[i, j, order]
+    receiving = np.ascontiguousarray(pairs.radial[:, :, _RECEIVING])
+    channels[:, density_channels:] = np.dot(receiving, sent.reshape(count, -1)).reshape(sent.shape)
+    return channels, sent
 
-        Each element has its own directions: of shape (its atoms, k, features), or (1, k, features) if its atoms share
-        them. They must be combinations of features, so that their blocks of the power spectrum are symmetric.
-        """
-        count = len(self._heavy)
-        by_pair_function, by_channel = self._channel_weights(directions)
-        k = by_channel.shape[1]
-        elements = len(self.runs)
-        by_density = by_channel[:, :, :-elements].reshape(count, k, elements, -1)
-        by_message = by_channel[:, :, -elements:].reshape(count, k, -1)
 
-        solid = solid_gradients(self._directions.reshape(-1, 3), self._highest).reshape(count, count, 3, -1)
-        along_bond = self._directions[..., None] * self._harmonics[:, :, None]
-        tangential = (solid - self._degrees * along_bond) / self._distances[..., None, None]
-        density_gradients = self._density_gradients(along_bond, tangential)
-        pair_gradients = self._directions[..., None] * self._pairs.slopes[:, :, None]
+@njit(cache=True, nogil=True, fastmath=True)
+def _tangential(tables: Tables, pairs: _Pairs) -> np.ndarray:
+    """The gradients of each pair's harmonics by the neighbour's position, of shape (n, n, 3, harmonics)."""
+    count, _, orders = pairs.harmonics.shape
+    degrees = tables.harmonics.degrees.astype(np.float64)
+    gradients = np.dot(pairs.monomials, tables.harmonics.gradients).reshape(count, count, 3, orders)
+    for i in range(count):
+        for j in range(count):
+            inverse = pairs.inverse_distances[i, j]
+            for axis in range(3):
+                along = pairs.directions[i, j, axis]
+                for order in range(orders):
+                    radial_part = degrees[order] * along * pairs.harmonics[i, j, order]
+                    gradients[i, j, axis, order] = (gradients[i, j, axis, order] - radial_part) * inverse
+    return gradients
 
-        by_neighbour = np.empty((count, k, 3 * count))
-        for element, run in enumerate(self.runs):
-            if width := 3 * (run.stop - run.start):
-                columns = slice(3 * run.start, 3 * run.stop)
-                of_density = by_density[:, :, element] @ density_gradients[:, run].reshape(count, width, -1).mT
-                of_pairs = by_pair_function[:, :, element] @ pair_gradients[:, run].reshape(count, width, -1).mT
-                by_neighbour[:, :, columns] = of_density + of_pairs
-        by_neighbour += by_message @ self._message_gradients(along_bond, tangential)
 
-        by_atom = by_neighbour.reshape(count, k, count, 3)
-        centres = np.arange(count)
-        by_atom[centres, :, centres] -= by_atom.sum(axis=2)  # moving all atoms together changes nothing
-        return by_neighbour
+@njit(cache=True, nogil=True, fastmath=True)
+def _pair_gradients(tables: Tables, pairs: _Pairs, tangential: np.ndarray, i: int) -> np.ndarray:
+    """Of the terms that each neighbour adds to atom i's radial distribution and density, of shape (3n, terms)."""
+    count, _, orders = pairs.harmonics.shape
+    decays = tables.degree_decays[tables.harmonics.degrees]
+    gradients = np.empty((3 * count, tables.pair_count + tables.density_count * orders))
+    of_slope = np.empty(orders)
+    of_value = np.empty(orders)
+    for j in range(count):
+        inverse = pairs.inverse_distances[i, j]
+        for axis in range(3):
+            row = gradients[3 * j + axis]
+            along = pairs.directions[i, j, axis]
+            for function in range(tables.pair_count):
+                row[function] = along * pairs.slopes[i, j, function]
+            for order in range(orders):
+                damping = pairs.damping[i, j, order]
+                of_slope[order] = damping * along * pairs.harmonics[i, j, order]
+                of_value[order] = damping * tangential[i, j, axis, order] - decays[order] * inverse * of_slope[order]
+            for function in range(tables.density_count):
+                slope = pairs.slopes[i, j, tables.pair_count + function]
+                value = pairs.radial[i, j, tables.pair_count + function]
+                terms = row[tables.pair_count + function * orders :]
+                for order in range(orders):
+                    terms[order] = slope * of_slope[order] + value * of_value[order]
+    return gradients
 
-    def _orders(self) -> Iterator[slice]:
-        return (slice(degree**2, (degree + 1) ** 2) for degree in range(self._highest + 1))
 
-    def _functions(self, radial: Radial) -> _Functions:
-        distances = self._distances[..., None]
-        logs = self._logs
-        scaled = (logs - np.linspace(radial.first, radial.last, radial.size)) / radial.width
-        weights = np.array(radial.weights)[self._heavy[:, None], self._heavy, None]
-        shapes = weights * np.exp(-(radial.decay + radial.curvature * logs) * logs - scaled**2 / 2)
-        log_slopes = -(radial.decay + 2 * radial.curvature * logs + scaled / radial.width) / distances
+@njit(cache=True, nogil=True, fastmath=True)
+def _message_gradients(
+    tables: Tables, kinds: np.ndarray, pairs: _Pairs, tangential: np.ndarray, sent: np.ndarray
+) -> np.ndarray:
+    """Of each atom's messages, of shape (n, elements × harmonics, 3n), but for the columns of that atom itself."""
+    count, elements, orders = sent.shape
+    of_sent = np.zeros((count, elements * orders, 3 * count))
+    for i in range(count):
+        for j in range(count):
+            for axis in range(3):
+                slope = pairs.slopes[i, j, _SENDING] * pairs.directions[i, j, axis]
+                value = pairs.radial[i, j, _SENDING]
+                for order in range(orders):
+                    gradient = slope * pairs.harmonics[i, j, order] + value * tangential[i, j, axis, order]
+                    gradient *= tables.message_weights[order]
+                    of_sent[i, kinds[j] * orders + order, 3 * j + axis] += gradient
+                    of_sent[i, kinds[j] * orders + order, 3 * i + axis] -= gradient
+    receiving = np.ascontiguousarray(pairs.radial[:, :, _RECEIVING])
+    gradients = np.dot(receiving, of_sent.reshape(count, -1)).reshape(of_sent.shape)
 
-        cutoff = self._settings.cutoff
-        closeness = (1 - (distances / cutoff) ** 2).clip(0)
-        fading = closeness**3
-        fading_slopes = -6 * distances / cutoff**2 * closeness**2
-        return _Functions(shapes * fading, shapes * (fading_slopes + fading * log_slopes))
+    sent_by_coordinate = np.repeat(sent.reshape(count, -1).T.copy(), 3).reshape(-1, 3 * count)
+    for i in range(count):
+        of_receiving = np.repeat(pairs.slopes[i, :, _RECEIVING], 3) * pairs.directions[i].ravel()
+        for term in range(elements * orders):
+            for coordinate in range(3 * count):
+                gradients[i, term, coordinate] += of_receiving[coordinate] * sent_by_coordinate[term, coordinate]
+    return gradients
 
-    def _channel_weights(self, directions: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The derivatives by the radial distributions, and by the unweighted channels."""
-        count, channels, harmonic_count = self._channels.shape
-        k = directions[0].shape[1]
-        first = len(self.runs) * self._settings.pairs.size
-        by_pair_function = np.empty((count, k, first))
-        by_channel = np.empty((count, k * channels, harmonic_count))
-        weighted = 2 * self._channels * self._root_weights
-        for run, own in zip(self.runs, directions, strict=True):
-            if run.stop > run.start:
-                by_pair_function[run] = own[..., :first]
-                spectra = own[..., first:].reshape(len(own), k, -1, channels, channels)
-                for degree, orders in enumerate(self._orders()):
-                    matrices = spectra[:, :, degree].reshape(len(own), -1, channels)
-                    by_channel[run, :, orders] = matrices @ weighted[run, :, orders]
-        return by_pair_function.reshape(count, k, len(self.runs), -1), by_channel.reshape(count, k, channels, -1)
 
-    def _density_gradients(self, along_bond: np.ndarray, tangential: np.ndarray) -> np.ndarray:
-        """Of each pair's terms by the neighbour's position, of shape (n, n, 3, radial functions, harmonics)."""
-        decay_slopes = np.array(self._settings.degree_decays)[self._degrees] / self._distances[..., None, None]
-        angular = np.stack([along_bond, tangential - decay_slopes * along_bond], axis=3)
-        angular *= self._damping[:, :, None, None]
-        radial = np.stack([self._radial.slopes, self._radial.values], axis=3)
-        return radial[:, :, None] @ angular
+@njit(cache=True, nogil=True, fastmath=True)
+def _spectrum_matrices(tables: Tables, axes: np.ndarray) -> np.ndarray:
+    """For each degree and axis, the symmetric M with which cᵀMc / 2 is the power spectrum along it."""
+    channels = tables.element_count * (tables.density_count + 1)
+    matrices = np.empty((len(tables.degree_decays), len(axes) * channels, channels))
+    for axis in range(len(axes)):
+        feature = tables.element_count * tables.pair_count
+        for degree in range(len(matrices)):
+            matrix = matrices[degree, axis * channels :]
+            for a in range(channels):
+                for b in range(a + 1):
+                    matrix[a, b] = matrix[b, a] = axes[axis, feature] * (2.0 if a == b else _ROOT_TWO)
+                    feature += 1
+    return matrices
 
-    def _message_gradients(self, along_bond: np.ndarray, tangential: np.ndarray) -> np.ndarray:
-        """Of shape (n, elements × harmonics, 3n), but for a term on each centre that makes the rows sum to zero."""
-        count = len(self._heavy)
-        centres = np.arange(count)
-        by_pair = self._sending.slopes[..., None] * along_bond + self._sending.values[..., None] * tangential
-        by_pair = np.moveaxis(by_pair * self._message_weights, 3, 1)
-        of_sent = self._membership[:, None, :, None] * by_pair[:, None]  # (sender, element, harmonic, atom, axis)
-        of_sent[centres, :, :, centres] -= of_sent.sum(axis=3)
-        gradients = np.tensordot(self._receiving.values[..., 0], of_sent, 1)
-        of_receiving = self._receiving.slopes * self._directions
-        gradients += np.moveaxis(self._sent, 0, 2)[..., None] * of_receiving[:, None, None]
-        return gradients.reshape(count, -1, 3 * count)
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _by_channel(matrices: np.ndarray, channels: np.ndarray, degree_weights: np.ndarray) -> np.ndarray:
+    """The derivatives of one atom's power spectrum along the axes by its c, of shape (k, channels, harmonics)."""
+    by_channel = np.empty((matrices.shape[1], channels.shape[1]))
+    for degree, weight in enumerate(degree_weights):
+        first = degree**2
+        product = np.dot(matrices[degree], weight * channels[:, first : (degree + 1) ** 2])
+        for row in range(len(product)):
+            for order in range(2 * degree + 1):
+                by_channel[row, first + order] = product[row, order]
+    return by_channel.reshape(-1, *channels.shape)
+
+
+@njit(cache=True, nogil=True)
+def _by_pair_term(tables: Tables, axes: np.ndarray, by_channel: np.ndarray, element: int) -> np.ndarray:
+    """The derivatives along the axes by the terms of `_pair_gradients`, for neighbours of one element."""
+    density_terms = tables.density_count * by_channel.shape[2]
+    by_density = by_channel.reshape(len(axes), -1)
+    by_term = np.empty((len(axes), tables.pair_count + density_terms))
+    for axis in range(len(axes)):
+        for term in range(tables.pair_count):
+            by_term[axis, term] = axes[axis, element * tables.pair_count + term]
+        for term in range(density_terms):
+            by_term[axis, tables.pair_count + term] = by_density[axis, element * density_terms + term]
+    return by_term
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _balance(gradient: np.ndarray, atom: int) -> None:
+    """Set one atom's components so that moving all atoms together changes nothing."""
+    for axis in range(3):
+        gradient[3 * atom + axis] -= gradient[axis::3].sum()

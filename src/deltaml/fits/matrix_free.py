@@ -5,9 +5,6 @@ some inducing labels, and R holds what that leaves of K + N within each frame. T
 count in standard deviations of a model that knows the inducing labels alone.
 """
 
-import logging
-from itertools import count
-
 import numpy as np
 from scipy.linalg import blas, solve_triangular
 from scipy.sparse import block_diag, csr_array
@@ -20,10 +17,8 @@ from deltaml.fits.observations import Observations
 from deltaml.fits.task import Prior
 from deltaml.kernels.blocks import Blocks
 
-log = logging.getLogger(__name__)
-
-_TOLERANCE = 0.03  # the root mean square of the whitened residuals
-_INDUCING_SHARE = 0.25  # of a frame's labels. A few from each of many frames span more than whole frames do
+_TOLERANCE = 0.06  # the root mean square of the whitened residuals
+_INDUCING_SHARE = 0.5  # of a frame's labels. Some from each of many frames span more than whole frames do
 
 
 def solve(prior: Prior, blocks: Blocks, labels: Observations, inducing_count: int) -> tuple[Prior, np.ndarray]:
@@ -34,17 +29,17 @@ def solve(prior: Prior, blocks: Blocks, labels: Observations, inducing_count: in
         factor = _nystrom_factor(prior, blocks, labels, inducing)
         whitening = _whiten(prior, blocks, labels, factor)
         noise = prior.noise_of(labels)
-        steps = count(1)
 
         def times_matrix(whitened: np.ndarray) -> np.ndarray:
-            next(steps)
             vector = whitened @ whitening
             return whitening @ (covariance_times(prior, blocks, labels, labels, vector) + noise * vector)
 
         values = whitening @ (labels.values - prior.mean(labels))
-        solution = conjugate_gradients(times_matrix, Woodbury(factor), values, _TOLERANCE * np.sqrt(len(labels)))
-        log.info("solved for %d labels in %d steps", len(labels), next(steps) - 1)
-        return solution @ whitening
+        preconditioner = Woodbury(factor)
+        start = preconditioner(values)  # which already has all that the inducing labels span
+        tolerance = _TOLERANCE * np.sqrt(len(labels))
+        rest = conjugate_gradients(times_matrix, preconditioner, values - times_matrix(start), tolerance)
+        return (start + rest) @ whitening
 
     return with_enough_noise(prior, attempt)
 

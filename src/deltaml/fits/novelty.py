@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import blas
 
 from deltaml.descriptors.smooth import SmoothDescriptors
 from deltaml.fits.cholesky import InverseCholesky, cholesky
@@ -60,7 +61,7 @@ class Novelty:
         """For each atom."""
         novelties = np.ones(len(descriptors.numbers))
         for element in self._elements(descriptors):
-            whitened = element.kernel @ element.inverse_cholesky.T
+            whitened = blas.dtrmm(1.0, element.inverse_cholesky.T, element.kernel.T, trans_a=True, overwrite_b=True).T
             novelties[element.atoms] -= np.vecdot(whitened, whitened)
         return novelties.clip(0) + _JITTER
 

@@ -7,10 +7,11 @@ of energies and of gradients maximise the marginal likelihood.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import null_space
 
 from deltaml.fits.additive import BROAD, AdditivePrior, as_tuned, evidence_of, untuned, weighted
 from deltaml.fits.likelihood import Hyperprior, maximise_in_stages
-from deltaml.fits.observations import Sites
+from deltaml.fits.observations import Observations, Sites
 from deltaml.fits.task import MatrixFree, Task, Tuned
 from deltaml.kernels.blocks import Blocks
 from deltaml.kernels.expansion import Expansion
@@ -18,8 +19,9 @@ from deltaml.kernels.smooth import GradientBlocks
 
 _ENERGY_NOISE = 0.02  # Å²: the least noise variance of an energy, over that of a gradient's component
 _USUAL_WEIGHT = 10.0  # the prior variance of a label about the others, over that of Δ
-_USUAL_NOISE = 1e-4  # over the variance of Δ
+_USUAL_NOISE = 3e-4  # over the variance of Δ
 _USUAL_TERM_WEIGHTS = (1.0, 0.1)  # of the elements' and of the baselines' terms, likewise
+_LEAST_NOISE_SHARE = 1 / 16  # of the tuned one. Less gains nothing, and slows the matrix-free solver
 _LEEWAY = 3.0  # the standard deviation of each log about its usual value
 _ROUNDING = 1e-12  # the least noise, as a share of a label's own kernel
 _SELECTING_NOISE = 1e-6
@@ -45,7 +47,10 @@ class SurfacePrior(AdditivePrior, MatrixFree):
 
 
 def tune(blocks: Blocks, task: Task, most: int) -> Tuned:
-    """On the first `most` labels. What energies have in noise beyond the least is searched as a second part."""
+    """On the first `most` labels. What energies have in noise beyond the least is searched as a second part.
+
+    The noise of gradients is mostly detail that so few labels cannot resolve, so it is lowered for a larger task.
+    """
     prior, residuals, spread = untuned(SurfacePrior, task)
     subset = task.take(slice(most))
     labels = subset.training
@@ -54,7 +59,10 @@ def tune(blocks: Blocks, task: Task, most: int) -> Tuned:
     parts = np.array([kernel, np.diag(labels.are_values)])
     floors = np.array([_ROUNDING * kernel.diagonal().mean() / _ENERGY_NOISE, 0])
     evidence = evidence_of(prior, labels, residuals[:most], parts, floors)
-    evidence = evidence._replace(noise_shape=np.where(labels.are_values, _ENERGY_NOISE, 1.0))
+    evidence = evidence._replace(
+        noise_shape=np.where(labels.are_values, _ENERGY_NOISE, 1.0),
+        fixed_terms=np.hstack([evidence.fixed_terms, spread * _rigid_motions(kernel, labels)]),
+    )
 
     variance = spread**2
     own_share = max(kernel.diagonal().mean() - kernel.mean(), 1e-9)
@@ -64,9 +72,24 @@ def tune(blocks: Blocks, task: Task, most: int) -> Tuned:
 
     weight, further_noise = best.part_weights
     energy_noise = _ENERGY_NOISE * best.noise + further_noise
-    noise_ratios = np.array([1, best.noise / energy_noise])
+    gradient_noise = best.noise * max((len(subset) / len(task)) ** 2, _LEAST_NOISE_SHARE)
+    noise_ratios = np.array([1, gradient_noise / energy_noise])
     prior = replace(weighted(prior, best), weights=np.array([weight]), noise=energy_noise, noise_ratios=noise_ratios)
     return as_tuned(prior, blocks, subset, best)
+
+
+def _rigid_motions(kernel: np.ndarray, labels: Observations) -> np.ndarray:
+    """Columns that span each frame's net force and torque, which are the null space of its kernel.
+
+    Those vanish in any program's forces. Unless they are left free, they make the noise look far smaller than it is.
+    """
+    columns = [np.empty((len(labels), 0))]
+    for place in np.unique(labels.sites.places[~labels.are_values]):
+        components = np.flatnonzero((labels.sites.places == place) & ~labels.are_values)
+        motions = null_space(kernel[np.ix_(components, components)], rcond=1e-10)
+        columns.append(np.zeros((len(labels), motions.shape[1])))
+        columns[-1][components] = motions
+    return np.hstack(columns)
 
 
 def usual_prior(sites: Sites) -> AdditivePrior:

@@ -20,7 +20,7 @@ _TABLES = 100e6  # bytes of pandas, with matplotlib or Jinja
 _USUAL_PAIRS = 340  # of atoms, in a molecule of the size that calculators' costs are for
 _FLOPS = 50e9
 _SOLVER_STEPS = 400
-_MATRIX_FREE_FLOPS = 60  # of one step, for each pair of labels
+_MATRIX_FREE_FLOPS = 5000  # of all steps, for each pair of labels
 _READING = 10e9  # bytes that the iterative solver reads in a second
 
 
@@ -124,7 +124,7 @@ class Sizer:
         solving = size**2 * _SOLVER_STEPS / _READING if plan.iterative else size**3 / 3 / _FLOPS
         if plan.iterative and not plan.tiles_per_piece:  # it is matrix-free
             comparing = 0
-            solving = _SOLVER_STEPS * _MATRIX_FREE_FLOPS * size**2 / _FLOPS
+            solving = _MATRIX_FREE_FLOPS * size**2 / _FLOPS
         base = self.with_levels().memory + _COMPILER + self._block_bytes(fit.model, tiled)
         return FitSteps(
             Demand(base + plan.memory, sketching, plan.disk),

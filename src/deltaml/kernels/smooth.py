@@ -101,20 +101,14 @@ class GradientBlocks(Blocks):
         gathered = self._gathered(points)
         descriptors = gathered.descriptors
         atomic = expansion.at(descriptors)
+        values = np.add.reduceat(atomic.values, descriptors.offsets[:-1])
+        if points.components.any():
+            gradients = self._basis.pulled_back(descriptors, atomic.by_vector)
+        else:
+            gradients = [np.empty(0)] * len(descriptors)
         found = np.empty(len(points.places))
-
-        def fill(molecule: int) -> None:
-            atoms = descriptors.atoms(molecule)
-            components = gathered.components[molecule]
-            if not components.any():
-                gradient = np.empty(0)
-            elif (jacobian := self._jacobians.get(gathered.places[molecule])) is not None:
-                gradient = np.tensordot(atomic.by_vector[atoms], jacobian)
-            else:
-                gradient = self._basis.pulled_back(descriptors, molecule, atomic.by_vector[atoms])
-            found[gathered.members[molecule]] = np.append(atomic.values[atoms].sum(), gradient)[components]
-
-        spread(fill, range(len(descriptors)))
+        for molecule, members in enumerate(gathered.members):
+            found[members] = np.append(values[molecule], gradients[molecule])[gathered.components[molecule]]
         return found
 
     def _gathered(self, points: Points) -> _Gathered:

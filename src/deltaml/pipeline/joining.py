@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -70,6 +71,8 @@ class Joiner:
         for name, level in requirements.given_levels.items():
             if level.is_given_by_row and level.kind != requirements.differences:
                 continue
+            if requirements.may_lack_labels and self._is_yet_to_come(level):
+                level = level.model_copy(update={"column": None, "forces": None})
             if arrays and name in arrays:
                 check_level(arrays[name], name, level, self._molecules, f"`{name}`")
                 given[name] = arrays[name] * ENERGY[level.unit]
@@ -99,6 +102,14 @@ class Joiner:
             gradients=gradients,
             test_rows=test_rows,
         )
+
+    def _is_yet_to_come(self, level: Level) -> bool:
+        """Whether no molecule stores the level, nor any number or array whose name the study may have mistyped."""
+        if level.table:
+            return False
+        wanted = [str(level.column).lower(), *([level.forces.array.lower()] if level.forces else [])]
+        stored = {name for molecule in self._molecules for name in (*molecule.info, *molecule.vectors)}
+        return not any(get_close_matches(name, stored) for name in wanted)
 
     def _reaction_sums(self) -> Sums:
         """A reaction's largest molecule comes first, and of equal ones a product."""

@@ -133,4 +133,12 @@ class Reader:
             self._test_path,
             self.requirements.protocol.gradients,
         )
-        return digest(digests, section.model_dump(), columns, rows, seed, stage_version("molecules"))
+        return digest(
+            digests,
+            section.model_dump(),
+            columns,
+            rows,
+            self.requirements.may_lack_labels,
+            seed,
+            stage_version("molecules"),
+        )

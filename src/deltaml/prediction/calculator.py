@@ -95,11 +95,11 @@ class DeltaCalculator(Calculator):
             self._path = None  # a refusal must not leave the last molecule's
             self._path = _Path(self._trained, self.atoms, self._runs)
         evaluated = self._path.evaluate(self.atoms.positions)
-        (gradient,), (doubts,) = evaluated.gradients, evaluated.doubts
+        (gradient,), (novelties,) = evaluated.gradients, evaluated.novelties
         if not np.isfinite(gradient).all():
             raise CalculationFailed("the forces are not finite. Do two atoms coincide?")
         if self.stop_outside and not evaluated.in_domain[0]:
-            atom = int(doubts.argmax())
+            atom = int(novelties.argmax())
             raise OutsideDomain(
                 f"atom {atom} ({chemical_symbols[self.atoms.numbers[atom]]}) is in surroundings so unlike the training "
                 "set's that the correction is no better than the baseline. Label structures like this one and train "
@@ -112,7 +112,7 @@ class DeltaCalculator(Calculator):
             "free_energy": energy,
             "forces": -gradient / _EV,
             "uncertainty": self._score * float(self._path.deviation(evaluated)) / _EV,
-            "force_uncertainty": self._trained.surface.force_errors(doubts) / _EV,
+            "force_uncertainty": self._trained.surface.force_errors(novelties) / _EV,
             "in_domain": bool(evaluated.in_domain[0]),
         }
 

@@ -98,7 +98,7 @@ _SURFACE = {
     "offsets": "offsets",
     "coefficients": "coefficients",
     "novelty_limit": "novelty_limit",
-    "baseline_force_error": "baseline_force_error",
+    "force_variance_factor": "force_variance_factor",
 }
 _EXPANSION = {"numbers": "numbers", "weights": "weights", "points": "points"}
 _NOVELTY = {"numbers": "numbers", "vectors": "vectors", "roots": "inverse_choleskys"}

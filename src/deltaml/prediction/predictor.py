@@ -196,9 +196,9 @@ class Predictor:
         assert self.trained.surface
         baseline_gradients = [case.baseline_gradients for case in cases]
         evaluated = self.trained.evaluate(encoded.descriptors, encoded.sites, baseline_gradients)
-        for case, gradient, doubts in zip(cases, evaluated.gradients, evaluated.doubts, strict=True):
+        for case, gradient, novelties in zip(cases, evaluated.gradients, evaluated.novelties, strict=True):
             case.gradient = gradient
-            case.force_errors = self.trained.surface.force_errors(doubts)
+            case.force_errors = self.trained.surface.force_errors(novelties)
         return self.trained.assess_surface(evaluated, Observations.of(encoded.sites))
 
     def _tabled(self) -> dict[Calculation, int]:

@@ -2,7 +2,7 @@
 
     E = first baseline + offsets + share × correction
 
-An atom's expected error grows with its novelty. Its `doubt` is that error over the bare baseline's, squared. While no
+An atom's `doubt` is its novelty over the limit at which the correction may be as wrong as the bare baseline. While no
 doubt passes 1, the share is 1 and the structure is inside the domain. Beyond that, the share falls smoothly to 0.
 """
 
@@ -16,7 +16,6 @@ from deltaml.fits.additive import TermColumns, linear_terms
 from deltaml.fits.novelty import Novelty
 from deltaml.fits.observations import Sites
 from deltaml.kernels.expansion import Expansion
-from deltaml.runtime.threads import serial_blas
 
 _HOPELESS = 3.0  # the doubt from which nothing of the correction is left
 
@@ -27,7 +26,7 @@ class Evaluated(NamedTuple):
     values: np.ndarray
     variances: np.ndarray  # up to the factor that a calibration finds
     in_domain: np.ndarray
-    doubts: list[np.ndarray]
+    novelties: list[np.ndarray]
     gradients: list[np.ndarray]  # if they were asked for
 
 
@@ -41,7 +40,7 @@ class Surface:
     coefficients: np.ndarray
     novelty: Novelty
     novelty_limit: float  # at which an atom's doubt is 1
-    baseline_force_error: float  # the root mean square over components, or NaN if no label was a force
+    force_variance_factor: float  # times `error_variances`, or NaN if no label was a force
 
     def evaluate(
         self,
@@ -69,21 +68,25 @@ class Surface:
                 by_novelty = (shares * corrections)[owners] * fading.log_slopes / self.novelty_limit
                 by_vector += by_novelty[:, None] * self.novelty.by_vector(descriptors)
             baseline_coefficients = self.coefficients[TermColumns.of(len(self.offsets)).baselines]
-            with serial_blas():
-                for molecule, of_baselines in enumerate(baseline_gradients):
-                    own = basis.pulled_back(descriptors, molecule, by_vector[descriptors.atoms(molecule)])
-                    weights = shares[molecule] * baseline_coefficients
-                    weights[:1] += 1
-                    gradients.append(own.reshape(-1, 3) + np.tensordot(weights, of_baselines, 1))
+            weights = np.outer(shares, baseline_coefficients)
+            weights[:, :1] += 1
+            for molecule, own in enumerate(basis.pulled_back(descriptors, by_vector)):
+                of_baselines = weights[molecule] @ baseline_gradients[molecule].reshape(-1, len(own))
+                gradients.append((own + of_baselines).reshape(-1, 3))
 
-        in_given_order = doubts[np.lexsort((descriptors.indices, descriptors.owners))]
+        in_given_order = novelties[descriptors.given_order]
         in_domain = np.maximum.reduceat(doubts, starts) <= 1
-        variances = np.add.reduceat(novelties, starts)
+        variances = np.add.reduceat(error_variances(novelties), starts)
         return Evaluated(values, variances, in_domain, np.split(in_given_order, starts[1:]), gradients)
 
-    def force_errors(self, doubts: np.ndarray) -> np.ndarray:
+    def force_errors(self, novelties: np.ndarray) -> np.ndarray:
         """The expected root mean square error of each atom's force components."""
-        return self.baseline_force_error * np.sqrt(doubts)
+        return np.sqrt(self.force_variance_factor * error_variances(novelties))
+
+
+def error_variances(novelties: np.ndarray) -> np.ndarray:
+    """How atoms' squared errors grow with their novelties inside the domain, up to a factor."""
+    return np.sqrt(novelties)
 
 
 class _Fading(NamedTuple):

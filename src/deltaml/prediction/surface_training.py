@@ -14,8 +14,9 @@ from deltaml.fits.outliers import OUTLIERS_CLASS
 from deltaml.fits.posterior import Posterior, Residuals
 from deltaml.fits.surface import SurfacePrior
 from deltaml.kernels.smooth import GradientBlocks
-from deltaml.prediction.surface import Surface
+from deltaml.prediction.surface import Surface, error_variances
 
+_BROKEN_BOND = 0.003  # the novelty that a bond stretched by 1 Å exceeds
 _HELD_OUT = 50  # frames that calibrate a fit too large for leaving out each group
 
 
@@ -37,24 +38,20 @@ def fitted_surface(posterior: Posterior, fitter: Fitter, descriptors: SmoothDesc
     groups = np.empty(len(sites), int)
     groups[places] = labels.groups
     novelty, novelties = Novelty.fit(descriptors, groups)
-    by_frame = np.add.reduceat(novelties, descriptors.offsets[:-1])
+    by_frame = np.add.reduceat(error_variances(novelties), descriptors.offsets[:-1])
 
     residuals = _left_out_residuals(posterior, fitter, groups)
     residuals[labels.noise_classes == OUTLIERS_CLASS] = np.nan
     energies = labels.are_values
     forces = ~energies & np.isfinite(residuals)
     uncorrected = labels.values - prior.mean(labels)
-    if forces.any():
-        given_order = np.lexsort((descriptors.indices, descriptors.owners))
-        atoms = given_order[descriptors.offsets[places[forces]] + (labels.sites.components[forces] - 1) // 3]
-        judged, judged_novelties = forces, novelties[atoms]
-    else:
-        judged = np.isfinite(residuals)
-        judged_novelties = (by_frame / sites.sizes)[places[judged]]
+    judged = forces if forces.any() else np.isfinite(residuals)
     if not judged.any():
         raise Refusal("no frame's elements' offsets follow from the other frames, so no error can be measured")
-    baseline_error = float(np.sqrt(np.mean(uncorrected[judged] ** 2)))
-    error_factor = np.mean(residuals[judged] ** 2) / np.mean(judged_novelties)
+    judged_novelties = novelties[np.isin(descriptors.owners, places[judged])]
+    squared_error = np.mean(residuals[judged] ** 2)
+    gain = np.mean(uncorrected[judged] ** 2) / max(squared_error, 1e-18)
+    force_variance_factor = squared_error / error_variances(judged_novelties).mean() if forces.any() else np.nan
 
     expansion = prior.expansion(blocks, labels.sites, posterior.weights)
     coefficients = prior.term_scales @ prior.scaled_coefficients(labels.sites, posterior.weights)
@@ -69,11 +66,20 @@ def fitted_surface(posterior: Posterior, fitter: Fitter, descriptors: SmoothDesc
         expansion,
         coefficients,
         novelty,
-        novelty_limit=float(max(baseline_error**2, 1e-12) / max(error_factor, 1e-12)),
-        baseline_force_error=baseline_error if forces.any() else np.nan,
+        _novelty_limit(judged_novelties, gain),
+        float(force_variance_factor),
     )
     left_out = Residuals(residuals[energies], by_frame[places[energies]])
     return FittedSurface(surface, labels.take(energies), left_out, residuals[forces])
+
+
+def _novelty_limit(left_out: np.ndarray, gain: float) -> float:
+    """Where the squared error would reach the baseline's, which is `gain` times as large, if it grew as the novelty.
+
+    Among the data it grows more slowly, so this errs on the safe side. A very accurate model would never reach it.
+    """
+    at_most = max(_BROKEN_BOND, 3 * np.quantile(left_out, 0.99))
+    return float(min(max(gain, 1e-6) * left_out.mean(), at_most))
 
 
 def _left_out_residuals(posterior: Posterior, fitter: Fitter, groups: np.ndarray) -> np.ndarray:

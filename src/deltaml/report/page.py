@@ -18,7 +18,7 @@ from deltaml.report.findings import findings, plot_data
 from deltaml.report.map import map_view
 from deltaml.shipped import TEMPLATES
 from deltaml.study.schema import Study
-from deltaml.tables.files import read_table, rows_of
+from deltaml.tables.files import CURVE, read_table, rows_of
 from deltaml.units import ENERGY
 
 _LARGEST_PICTURE = 250_000  # bytes; pictures stand in for the plots where scripts cannot run
@@ -53,6 +53,7 @@ def render(study: Study, dataset: Dataset, grouping: str, folders: Iterable[Path
         unmatched=dataset.inputs.unmatched,
         causes=Counter(note.cause for note in drops),
         targets=targets,
+        forces=rows_of(curves[[*CURVE, "force_mae", "force_rmse"]].dropna()),
         plots=plot_data(study, dataset, targets) | {"decimals": decimals},
         provenance=provenance(study, dataset.inputs.files),
         rows=rows,

@@ -212,6 +212,7 @@ class Requirements:
     classes: Source | None = None
     differences: Kind | None = None  # the targets' kind, if their values are differences
     test: Source | Path | None = None  # what marks the user's own test rows, or where further molecules to test on are
+    may_lack_labels: bool = False  # whether it is no mistake if no molecule stores a target yet
 
     @property
     def forces_suffice(self) -> bool:

@@ -326,10 +326,15 @@ class Study(Section):
         targets = tuple(name for name in self.targets[-1:] if not self.declared[name].compute)
         levels = {name: self.declared[name] for name in targets}
         groups = self.validation.own_groups if self.differences == "relative" else None
-        features = self.selecting.features
-        test = self.validation.test_marks
         return Requirements(
-            self.protocol, levels, targets, (), features, groups, differences=self.differences, test=test
+            self.protocol,
+            levels,
+            targets,
+            features=self.selecting.features,
+            groups=groups,
+            differences=self.differences,
+            test=self.validation.test_marks,
+            may_lack_labels=True,
         )
 
     def _with_last_baseline(self, model: str) -> Description:
