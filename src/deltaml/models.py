@@ -93,7 +93,7 @@ class SurfaceModel(Model):
         check_surface(molecules)
 
     def descriptor_bytes(self, molecules: int, atoms: int, largest: int) -> float:
-        return 1064 * atoms
+        return 936 * atoms
 
 
 BUILT_IN: dict[str, type[Model]] = {"paper": Paper, "local": Local, "surface": SurfaceModel}

@@ -16,7 +16,7 @@ from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.runtime.threads import spread
 
-AXES = 128
+AXES = 112
 
 _RUN_ATOMS = 400  # whose features are held at a time
 _SAMPLE_ATOMS = 1000  # of each element, from which its axes are found

@@ -72,12 +72,14 @@ def derivatives(
 
     out = np.empty((count, k, 3 * count))
     matrices = np.empty((0, 0, 0))
+    by_message = np.empty((k, message_gradients.shape[1]))
     for i in range(count):
         own_axes = axes[axes_of[i]]
         if i == 0 or axes_of[i] != axes_of[i - 1]:
             matrices = _spectrum_matrices(tables, own_axes)
         by_channel = _by_channel(matrices, channels[i], tables.degree_weights[heavy[i]])
-        by_message = np.ascontiguousarray(by_channel[:, density_channels:]).reshape(k, -1)
+        for axis in range(k):
+            _copy(by_channel[axis, density_channels:].reshape(-1), by_message[axis])
         np.dot(by_message, message_gradients[i], out[i])
         pair_gradients = _pair_gradients(tables, pairs, tangential, i)
         for element in range(tables.element_count):
@@ -85,8 +87,9 @@ def derivatives(
             if last > first:
                 of_element = np.dot(_by_pair_term(tables, own_axes, by_channel, element), pair_gradients[first:last].T)
                 for axis in range(k):
-                    for coordinate in range(first, last):
-                        out[i, axis, coordinate] += of_element[axis, coordinate - first]
+                    row = out[i, axis, first:last]
+                    for coordinate in range(len(row)):
+                        row[coordinate] += of_element[axis, coordinate]
         for axis in range(k):
             _balance(out[i, axis], i)
     return out
@@ -160,7 +163,9 @@ def _channels(tables: Tables, kinds: np.ndarray, pairs: _Pairs) -> tuple[np.ndar
             for order in range(orders):
                 sent[i, kinds[j], order] += sending * tables.message_weights[order] * pairs.harmonics[i, j, order]
     receiving = np.ascontiguousarray(pairs.radial[:, :, _RECEIVING])
-    channels[:, density_channels:] = np.dot(receiving, sent.reshape(count, -1)).reshape(sent.shape)
+    messages = np.dot(receiving, sent.reshape(count, -1))
+    for i in range(count):
+        _copy(messages[i], channels[i, density_channels:].reshape(-1))
     return channels, sent
 
 
@@ -261,8 +266,8 @@ def _by_channel(matrices: np.ndarray, channels: np.ndarray, degree_weights: np.n
     for degree, weight in enumerate(degree_weights):
         first = degree**2
         product = np.dot(matrices[degree], weight * channels[:, first : (degree + 1) ** 2])
-        for row in range(len(product)):
-            for order in range(2 * degree + 1):
+        for order in range(2 * degree + 1):
+            for row in range(len(product)):
                 by_channel[row, first + order] = product[row, order]
     return by_channel.reshape(-1, *channels.shape)
 
@@ -274,11 +279,16 @@ def _by_pair_term(tables: Tables, axes: np.ndarray, by_channel: np.ndarray, elem
     by_density = by_channel.reshape(len(axes), -1)
     by_term = np.empty((len(axes), tables.pair_count + density_terms))
     for axis in range(len(axes)):
-        for term in range(tables.pair_count):
-            by_term[axis, term] = axes[axis, element * tables.pair_count + term]
-        for term in range(density_terms):
-            by_term[axis, tables.pair_count + term] = by_density[axis, element * density_terms + term]
+        _copy(axes[axis, element * tables.pair_count :], by_term[axis, : tables.pair_count])
+        _copy(by_density[axis, element * density_terms :], by_term[axis, tables.pair_count :])
     return by_term
+
+
+@njit(cache=True, nogil=True)
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """As much as the target holds. numba's own assignment to a slice is slower, to compile and to run."""
+    for index in range(len(target)):
+        target[index] = source[index]
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -5,6 +5,7 @@ Jacobian of an atom's vector, a pair adds k′ J_aᵀd to the derivative by A, a
 the mixed one.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,15 @@ from numba.extending import register_jitable
 from deltaml.descriptors.smooth import SmoothDescriptors
 from deltaml.runtime.threads import spread
 
+_PANEL = 4  # columns. BLAS is a fifth slower on a width that is no multiple of its own
 _VARIANCES = (0.5, 1.1, 1.9)  # w of hydrogen, of carbon, and of any other element
 
 
 class Frames(NamedTuple):
     """Molecules with their Jacobians, end to end. Molecule i has the rows from `starts[i]` in a kernel matrix.
 
-    Those are its energy, and then a derivative for each column of its Jacobian, which may have none.
+    Those are its energy, and then a derivative for each column of its Jacobian, which may have none. Zero columns
+    fill it up to a multiple of `_PANEL`.
     """
 
     offsets: np.ndarray
@@ -34,12 +37,23 @@ class Frames(NamedTuple):
     def of(cls, descriptors: SmoothDescriptors, jacobians: list[np.ndarray | None] | None = None) -> Frames:
         """By default, with their energies alone."""
         given = [np.empty((0, 0, 0)) if each is None else each for each in jacobians or [None] * len(descriptors)]
+        widths = [math.ceil(jacobian.shape[2] / _PANEL) * _PANEL for jacobian in given]
+        rows = np.diff(descriptors.offsets) * descriptors.vectors.shape[1]
+        jacobian_starts = np.cumsum([0, *(rows * widths)])
+        joined = np.zeros(jacobian_starts[-1])
+
+        def copy(molecule: int) -> None:
+            jacobian = given[molecule]
+            own = joined[jacobian_starts[molecule] : jacobian_starts[molecule + 1]]
+            own.reshape(*jacobian.shape[:2], -1)[:, :, : jacobian.shape[2]] = jacobian
+
+        spread(copy, np.flatnonzero(widths))
         return cls(
             np.array(descriptors.offsets),
             np.array(descriptors.numbers),
             np.array(descriptors.vectors),
-            np.concatenate([jacobian.ravel() for jacobian in given]),
-            np.cumsum([0, *(jacobian.size for jacobian in given)]),
+            joined,
+            jacobian_starts,
             np.cumsum([0, *(1 + jacobian.shape[2] for jacobian in given)]),
         )
 
@@ -78,6 +92,7 @@ def compare(a: Frames, b: Frames) -> np.ndarray:
 def _fill_rows(a: Frames, molecule: int, b: Frames, first: int, matrix: np.ndarray) -> None:
     a_numbers, a_vectors, a_jacobian = _molecule(a, molecule)
     rows = matrix[a.starts[molecule] : a.starts[molecule + 1]]
+    room = np.empty(len(a_numbers) * b.vectors.shape[1] * (np.diff(b.starts).max() + _PANEL))
     for other in range(first, len(b.starts) - 1):
         b_numbers, b_vectors, b_jacobian = _molecule(b, other)
         block = rows[:, b.starts[other] : b.starts[other + 1]]
@@ -90,24 +105,30 @@ def _fill_rows(a: Frames, molecule: int, b: Frames, first: int, matrix: np.ndarr
             if b_stop > b_start:
                 ours = a_vectors[start:stop], a_jacobian[start:stop]
                 theirs = b_vectors[b_start:b_stop], b_jacobian[b_start:b_stop]
-                _add_element(*ours, *theirs, variance_of(number), block)
+                _add_element(*ours, *theirs, variance_of(number), block, room)
             start = stop
 
 
 @njit(cache=True, nogil=True)
 def _molecule(frames: Frames, molecule: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     start, stop = frames.offsets[molecule], frames.offsets[molecule + 1]
-    coordinates = frames.starts[molecule + 1] - frames.starts[molecule] - 1
     jacobian = frames.jacobians[frames.jacobian_starts[molecule] : frames.jacobian_starts[molecule + 1]]
-    shape = (stop - start, frames.vectors.shape[1], coordinates)
+    axes = frames.vectors.shape[1]
+    shape = (stop - start, axes, len(jacobian) // axes // (stop - start))
     return frames.numbers[start:stop], frames.vectors[start:stop], jacobian.reshape(shape)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _add_element(
-    a: np.ndarray, a_jacobian: np.ndarray, b: np.ndarray, b_jacobian: np.ndarray, variance: float, block: np.ndarray
+    a: np.ndarray,
+    a_jacobian: np.ndarray,
+    b: np.ndarray,
+    b_jacobian: np.ndarray,
+    variance: float,
+    block: np.ndarray,
+    room: np.ndarray,
 ) -> None:
-    """Add the terms of one element's atoms to the block of two molecules."""
+    """Add the terms of one element's atoms to the block of two molecules. `room` is for work."""
     a_count, axes, a_width = a_jacobian.shape
     b_count, _, b_width = b_jacobian.shape
     differences = np.empty((a_count, b_count, axes))
@@ -130,20 +151,22 @@ def _add_element(
         for i in range(a_count):
             np.dot(differences[i], a_jacobian[i], a_projections[i])
             for j in range(b_count):
-                for row in range(a_width):
+                for row in range(len(block) - 1):
                     block[1 + row, 0] += slopes[i, j] * a_projections[i, j, row]
     b_projections = np.empty((a_count, b_count, b_width))  # k″ J_bᵀd
     if b_width:
         for j in range(b_count):
             projections = np.dot(np.ascontiguousarray(differences[:, j]), b_jacobian[j])
             for i in range(a_count):
-                for column in range(b_width):
+                for column in range(block.shape[1] - 1):
                     block[0, 1 + column] -= slopes[i, j] * projections[i, column]
+                for column in range(b_width):
                     b_projections[i, j, column] = curvatures[i, j] * projections[i, column]
     if a_width and b_width:
-        mixed_jacobian = np.dot(slopes, b_jacobian.reshape(b_count, -1))
+        mixed_jacobian = room[: a_count * axes * b_width].reshape(a_count, -1)
+        np.dot(slopes, b_jacobian.reshape(b_count, -1), mixed_jacobian)
         first = np.dot(a_jacobian.reshape(-1, a_width).T, mixed_jacobian.reshape(-1, b_width))
         second = np.dot(a_projections.reshape(-1, a_width).T, b_projections.reshape(-1, b_width))
-        for row in range(a_width):
-            for column in range(b_width):
+        for row in range(len(block) - 1):
+            for column in range(block.shape[1] - 1):
                 block[1 + row, 1 + column] -= first[row, column] + second[row, column]

@@ -76,7 +76,11 @@ class GradientBlocks(Blocks):
         a_frames, a_rows = self._frames(a)
         same = np.array_equal(a.places, b.places) and np.array_equal(a.components, b.components)
         b_frames, b_rows = (a_frames, a_rows) if same else self._frames(b)
-        return derivatives.compare(a_frames, b_frames)[a_rows].take(b_rows, axis=1)[None]
+        matrix = derivatives.compare(a_frames, b_frames)
+        for axis, rows in enumerate((a_rows, b_rows)):
+            if not np.array_equal(rows, np.arange(matrix.shape[axis])):
+                matrix = matrix.take(rows, axis=axis)
+        return matrix[None]
 
     def expansion(self, points: Points, weights: np.ndarray) -> Expansion:
         """The sum of the kernel's columns at these points, with these weights."""
