@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import yaml
 from ase.build import molecule as g2_molecule
 from ase.data import chemical_symbols
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
+from deltaml import cli
 from deltaml.levels.calculation import Calculation
 from deltaml.levels.kinds import ATOM_HEATS
 from deltaml.molecules import qm9
@@ -132,6 +134,14 @@ def command(folder, *arguments, program="deltaml", succeeds=True):
     assert (done.returncode == 0) == succeeds, done.stderr
     assert not re.search("Traceback|internal error", done.stderr + done.stdout), done.stderr
     return done
+
+
+def deltaml_here(line):
+    """Run a command in this process, and give the table that it wrote, if any."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "argv", ["deltaml", *line.split()])
+        cli.main()
+    return pd.read_csv(line.split()[-1]) if line.endswith(".csv") and " -o " in line else None
 
 
 def rules_run(folder, name="trial"):

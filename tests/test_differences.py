@@ -2,7 +2,6 @@
 
 import runpy
 import shutil
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +10,9 @@ import pytest
 from ase import io
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CHECKOUT, as_read, calculated, command, edit_study, g2, published, tables_of
+from support import CHECKOUT, as_read, calculated, command, deltaml_here, edit_study, g2, published, tables_of
 
-from deltaml import DeltaRegressor, cli
+from deltaml import DeltaRegressor
 from deltaml.errors import Refusal
 from deltaml.fits.contrasts import centred, contrasts
 from deltaml.fits.observations import Observations, Sites
@@ -47,14 +46,6 @@ def folder(examples, tmp_path, monkeypatch):
     return tmp_path
 
 
-def deltaml(line):
-    """Run a command in this process, and give the table that it wrote, if any."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "argv", ["deltaml", *line.split()])
-        cli.main()
-    return pd.read_csv(line.split()[-1]) if line.endswith(".csv") and " -o " in line else None
-
-
 def add_levels(study, levels, **keys):
     declared = {
         name: level.model_dump(mode="json", exclude_unset=True) for name, level in load_study(study).levels.items()
@@ -86,11 +77,11 @@ def test_reactions_are_learned_from_the_baselines_own_reaction_energies(folder):
 
 
 def test_reverses_and_cycles_are_exact_and_absolute_values_are_refused(folder):
-    deltaml("train reactions.yaml -o model.h5")
+    deltaml_here("train reactions.yaml -o model.h5")
     a, b, c = [molecule.id for molecule in read_molecules("species.xyz") if molecule.formula == "C4H8O"][:3]
     texts = [f"{a} -> {b}", f"{b} -> {a}", f"{b} -> {c}", f"{c} -> {a}"]
     pd.DataFrame({"id": list("wxyz"), "reaction": texts}).to_csv("new.csv", index=False)
-    forward, reverse, second, third = deltaml("reactions model.h5 species.xyz new.csv -o out.csv")["predicted"]
+    forward, reverse, second, third = deltaml_here("reactions model.h5 species.xyz new.csv -o out.csv")["predicted"]
     assert forward == -reverse != 0
     assert forward + second + third == pytest.approx(0, abs=1e-8)
     frames = io.read("species.xyz", ":")
@@ -98,9 +89,9 @@ def test_reverses_and_cycles_are_exact_and_absolute_values_are_refused(folder):
     for frame in unlike:
         frame.info["set"] = "one"
     io.write("unlike.xyz", unlike)
-    assert deltaml("rank model.h5 unlike.xyz --group set -o out.csv")["status"][1].startswith("not balanced")
+    assert deltaml_here("rank model.h5 unlike.xyz --group set -o out.csv")["status"][1].startswith("not balanced")
     with pytest.raises(SystemExit, match="saw only reaction energies"):
-        deltaml("predict model.h5 species.xyz -o out.csv")
+        deltaml_here("predict model.h5 species.xyz -o out.csv")
 
 
 def test_a_bad_reaction_costs_its_row_and_shared_species_share_a_fold(folder):
@@ -135,15 +126,15 @@ def test_a_baseline_may_be_given_for_whole_reactions(folder):
     errors = maes(tables_of(folder / "reactions.yaml"))
     assert errors[0] == pytest.approx(0.1 * table["energy"].abs().mean())
     assert errors[-1] < 0.02 * errors[0]
-    deltaml("train reactions.yaml -o model.h5")
-    found = deltaml("reactions model.h5 species.xyz reactions.csv -o out.csv")
+    deltaml_here("train reactions.yaml -o model.h5")
+    found = deltaml_here("reactions model.h5 species.xyz reactions.csv -o out.csv")
     assert found["predicted"].tolist() == pytest.approx(table["energy"].tolist(), abs=0.1)
     assert found["reference"].tolist() == table["energy"].tolist()
     with pytest.raises(SystemExit, match="Use `deltaml reactions`"):
-        deltaml("rank model.h5 species.xyz --group formula -o out.csv")
+        deltaml_here("rank model.h5 species.xyz --group formula -o out.csv")
     table.to_csv("bare.csv", index=False)
     with pytest.raises(SystemExit, match="needs a column `dft`"):
-        deltaml("reactions model.h5 species.xyz bare.csv -o out.csv")
+        deltaml_here("reactions model.h5 species.xyz bare.csv -o out.csv")
 
 
 def test_absolute_labels_join_the_differences_but_give_no_test_label_away(folder):
@@ -161,14 +152,14 @@ def test_absolute_labels_join_the_differences_but_give_no_test_label_away(folder
     )
     mixed = maes(tables_of(study))
     assert 0.3 < mixed[1] < 0.7 * alone[1]
-    deltaml("train reactions.yaml -o model.h5")
+    deltaml_here("train reactions.yaml -o model.h5")
     assert file.load(folder / "model.h5").notes["validated"]["mae"] > 0.3
-    found = deltaml("predict model.h5 species.xyz -o out.csv").set_index("id")["predicted"]
+    found = deltaml_here("predict model.h5 species.xyz -o out.csv").set_index("id")["predicted"]
     assert (found - energies.set_index("id")["e"] * ENERGY["hartree"]).abs().median() < 1
 
 
 def test_init_and_select_know_reactions(folder):
-    deltaml("init species.xyz reactions.csv")
+    deltaml_here("init species.xyz reactions.csv")
     text = (folder / "study.yaml").read_text()
     assert "reactions: {table: reactions.csv}" in text
     assert "column: energy, unit: FILL_IN, kind: reaction" in text
@@ -176,9 +167,9 @@ def test_init_and_select_know_reactions(folder):
     table = pd.read_csv("reactions.csv")
     assert len(as_read(folder / "study.yaml").used) == len(table)
     table.assign(energy=table["energy"][:20]).to_csv("reactions.csv", index=False)
-    picks = deltaml("select reactions.yaml -n 5 -o next.csv")["id"]
+    picks = deltaml_here("select reactions.yaml -n 5 -o next.csv")["id"]
     assert picks.isin(table["id"][20:]).all()
-    deltaml("select reactions.yaml -n 5 -o next.xyz")
+    deltaml_here("select reactions.yaml -n 5 -o next.xyz")
     wanted = " -> ".join(table.set_index("id")["reaction"][picks]).split(" -> ")
     assert {molecule.id for molecule in read_molecules("next.xyz")} == set(wanted)
 
@@ -193,13 +184,13 @@ def test_interaction_energies_are_learned_and_vanish_far_apart(folder):
     assert len(tables["molecules"]) == len(dimers)
     assert maes(tables)[-1] < maes(tables)[0]
 
-    deltaml("train interactions.yaml -o model.h5")
+    deltaml_here("train interactions.yaml -o model.h5")
     frames = [frame for frame in io.read("dimers.xyz", ":") if frame.info["parent"] == "Water_dimer"][:2]
     frames[0].positions[3:] += 60
     frames.append(frames[1][:3])
     frames[2].info = {"id": "monomer"}
     io.write("new.xyz", frames)
-    found = deltaml("predict model.h5 new.xyz -o out.csv")
+    found = deltaml_here("predict model.h5 new.xyz -o out.csv")
     assert found["predicted"][:2].tolist() == pytest.approx([0, frames[1].info["ccsdt"] * ENERGY["eV"]], abs=0.15)
     assert abs(found["predicted"][0]) < 0.02
     assert found["status"][2].startswith("not a complex")
@@ -213,8 +204,8 @@ def test_a_baseline_may_be_an_interaction_energy(folder):
     add_levels(
         folder / "interactions.yaml", {"mp2": {"column": "mp2", "unit": "eV", "kind": "interaction"}}, baselines=["mp2"]
     )
-    deltaml("train interactions.yaml -o model.h5")
-    found = deltaml("predict model.h5 dimers.xyz -o out.csv")["predicted"]
+    deltaml_here("train interactions.yaml -o model.h5")
+    found = deltaml_here("predict model.h5 dimers.xyz -o out.csv")["predicted"]
     assert found.tolist() == pytest.approx([frame.info["ccsdt"] * ENERGY["eV"] for frame in frames], abs=0.03)
 
 
@@ -264,13 +255,13 @@ def test_relative_energies_do_not_depend_on_each_groups_zero(folder):
         (errors - errors.groupby(energies["parent"]).transform("mean")).abs().mean()
     )
 
-    deltaml("train conformers.yaml -o model.h5")
-    ranks = deltaml("rank model.h5 conformers.xyz --table relative.csv -o out.csv")
+    deltaml_here("train conformers.yaml -o model.h5")
+    ranks = deltaml_here("rank model.h5 conformers.xyz --table relative.csv -o out.csv")
     assert (ranks["relative"] - ranks["reference"]).abs().mean() < maes(tables)[-1]
     with pytest.raises(SystemExit, match="Use `deltaml rank`"):
-        deltaml("predict model.h5 conformers.xyz -o out.csv")
+        deltaml_here("predict model.h5 conformers.xyz -o out.csv")
     energies[:60].to_csv("relative.csv", index=False)
-    picks = deltaml("select conformers.yaml -n 12 -o next.csv")["id"]
+    picks = deltaml_here("select conformers.yaml -n 12 -o next.csv")["id"]
     assert picks.str.rpartition("_")[0].value_counts().tolist() == [6, 6]
 
 

@@ -18,6 +18,7 @@ from deltaml.fits.task import Prior
 from deltaml.kernels.blocks import Blocks
 
 _TOLERANCE = 0.06  # the root mean square of the whitened residuals
+_NOISE_TOLERANCE = 0.5  # likewise, in standard deviations of the noise. The smaller of the two counts
 _INDUCING_SHARE = 0.5  # of a frame's labels. Some from each of many frames span more than whole frames do
 
 
@@ -27,7 +28,7 @@ def solve(prior: Prior, blocks: Blocks, labels: Observations, inducing_count: in
 
     def attempt(prior: Prior) -> np.ndarray:
         factor = _nystrom_factor(prior, blocks, labels, inducing)
-        whitening = _whiten(prior, blocks, labels, factor)
+        whitening, variances = _whiten(prior, blocks, labels, factor)
         noise = prior.noise_of(labels)
 
         def times_matrix(whitened: np.ndarray) -> np.ndarray:
@@ -37,7 +38,7 @@ def solve(prior: Prior, blocks: Blocks, labels: Observations, inducing_count: in
         values = whitening @ (labels.values - prior.mean(labels))
         preconditioner = Woodbury(factor)
         start = preconditioner(values)  # which already has all that the inducing labels span
-        tolerance = _TOLERANCE * np.sqrt(len(labels))
+        tolerance = min(_TOLERANCE, _NOISE_TOLERANCE * np.median(noise / variances) ** 0.5) * np.sqrt(len(labels))
         rest = conjugate_gradients(times_matrix, preconditioner, values - times_matrix(start), tolerance)
         return (start + rest) @ whitening
 
@@ -65,14 +66,16 @@ def _nystrom_factor(prior: Prior, blocks: Blocks, labels: Observations, inducing
     return blas.dtrsm(1.0, inducing_factor, factor.T, lower=True, overwrite_b=True).T
 
 
-def _whiten(prior: Prior, blocks: Blocks, labels: Observations, factor: np.ndarray) -> csr_array:
-    """The matrix W with W R Wᵀ = I. The `factor` is multiplied by it in place."""
+def _whiten(prior: Prior, blocks: Blocks, labels: Observations, factor: np.ndarray) -> tuple[csr_array, np.ndarray]:
+    """The matrix W with W R Wᵀ = I, and R's diagonal. The `factor` is multiplied by W in place."""
     inverses = []
+    variances = prior.noise_of(labels)
     for members in _frames(labels):
         frame = labels.take(members)
         rows = factor[members]
         remainder = covariance(prior, blocks, frame, frame) - rows @ rows.T
+        variances[members] += remainder.diagonal()
         inverse = solve_triangular(cholesky(remainder.T, prior.noise_of(frame)), np.eye(len(members)), lower=True)
         factor[members] = inverse @ rows
         inverses.append(csr_array(inverse))
-    return block_diag(inverses, "csr")
+    return block_diag(inverses, "csr"), variances

@@ -47,7 +47,7 @@ class Frames(NamedTuple):
             own = joined[jacobian_starts[molecule] : jacobian_starts[molecule + 1]]
             own.reshape(*jacobian.shape[:2], -1)[:, :, : jacobian.shape[2]] = jacobian
 
-        spread(copy, np.flatnonzero(widths))
+        spread(copy, np.flatnonzero(widths).tolist())
         return cls(
             np.array(descriptors.offsets),
             np.array(descriptors.numbers),

@@ -12,7 +12,7 @@ _MOST_RIGID_SHARE = 0.05  # of a gradient's norm, that would move or turn the wh
 _GRID_NOISE = 1.5  # kcal/mol/Å of that part, which a coarse integration grid can leave
 _ALIGNED = 0.7  # the cosine from which two levels' forces must be of one size
 _OPPOSED = -0.5
-_SIZES = (0.65, 1.55)  # of one level's forces over another's. A bohr for an ångström gives 0.53 or 1.89
+_SIZES = (0.66, 1.75)  # of forces over a baseline's. A wrong bohr gives 0.53 or 1.89, and PM7's soft bonds up to 1.6
 _UNLIKE = 0.45  # a frame's difference between the levels, as a share of the larger of the two
 _UNUSUAL = 3.0  # that share and that difference, over their medians
 
