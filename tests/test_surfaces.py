@@ -1,5 +1,6 @@
 """The model `surface`, from frames with forces to ASE's tools. The target is GFN2 plus a known pair potential."""
 
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -136,6 +137,22 @@ def test_test_labels_and_structures_do_not_reach_the_fit(study):
     assert after.tolist() == pytest.approx(before.tolist(), abs=1e-9)
 
 
+def test_train_keeps_out_the_frames_of_the_test_file(study):
+    io.write("test.xyz", io.read("train.xyz", ":6"))
+    deltaml_here("train study.yaml -o other.h5")
+    assert {molecule.id for molecule in file.load(Path("other.h5")).molecules} == {f"NH3-{i}" for i in range(6, 24)}
+
+
+def test_one_energy_among_the_forces_sets_the_zero(study):
+    edit_frames(lambda place, atoms: place and atoms.calc.results.pop("energy"))
+    deltaml_here("train study.yaml -o other.h5")
+    table = deltaml_here("predict other.h5 test.xyz -o out.csv")
+    assert table["predicted"].tolist() == pytest.approx(
+        [a.get_potential_energy() for a in io.read("test.xyz", ":")], abs=2e-3
+    )
+    assert table["lower"].isna().all()
+
+
 def test_a_stored_value_marks_the_test_set_and_its_duplicates_are_not_trained_on(study):
     read = frames("NH3", [0, 1, 2, 3, 4, 5, 0])
     for place, atoms in enumerate(read):
@@ -157,6 +174,11 @@ def test_forces_alone_give_forces_and_no_zero(study):
     calculator = DeltaCalculator("forces.h5", stop_outside=False)
     errors = [calculator.get_potential_energy(atoms) - atoms.get_potential_energy() for atoms in test]
     assert np.std(errors) < 1e-3
+
+    edit_study(study, levels={"low": LOW, "high": {"forces": "forces", "unit": "eV"}}, baselines=["low"])
+    deltaml_here("train study.yaml -o forces.h5")
+    deltaml_here("predict forces.h5 test.xyz -o out.xyz")
+    assert io.read("out.xyz", 0).get_forces() == pytest.approx(test[0].get_forces(), abs=0.02)
 
 
 def test_energies_alone_give_forces_too(study):
@@ -253,7 +275,9 @@ def test_the_calculator_stops_at_a_broken_bond_and_refuses_what_it_has_not_seen(
     for _ in range(2):
         with pytest.raises(OutsideDomain, match="stop_outside=False"):
             ammonia.calc.get_forces(broken)
-    ammonia.get_forces()
+    assert deepcopy(ammonia).get_forces() == pytest.approx(ammonia.get_forces(), abs=1e-4)
+    with pytest.raises(Refusal, match="takes no `charge`"):
+        ammonia.calc.set(charge=1)
     ammonia.info["charge"] = 1
     with pytest.raises(Refusal, match="charge 1"):
         ammonia.get_forces()
@@ -318,6 +342,7 @@ def test_init_finds_the_forces_and_select_starts_from_no_label(study):
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
+        ({"levels": {"gfn2": {"compute": "gfn2"}, "high": {"forces": "forces"}}, "explore": {}}, "work on energies"),
         ({"geometry": "gfn2"}, "write as_given"),
         ({"levels": {"low": LOW | {"forces": None}, "high": HIGH}, "baselines": ["low"]}, "both `column` and `forces`"),
         ({"validation": {"test": "absent.xyz"}}, "validation.test: .*does not exist"),

@@ -13,7 +13,7 @@ from deltaml.cli.tally import Cells, Tally, errors_in_words
 from deltaml.errors import Refusal
 from deltaml.molecules.reactions import read_reactions
 from deltaml.molecules.sources import files
-from deltaml.prediction.calibration import conformal_quantile
+from deltaml.prediction.calibration import conformal_quantile, scores_needed
 from deltaml.prediction.case import OK, Case
 from deltaml.prediction.differences import Difference, collapsed, differences
 from deltaml.prediction.file import load
@@ -152,7 +152,12 @@ class _Command:
     def running(self, noun: str) -> Iterator[tuple[Predictor, Tally]]:
         confidence = self.request.confidence
         with Predictor(self.trained, self.table, built=self.queries.smiles, flags=self.queries.flags) as predictor:
-            quantile = conformal_quantile(self._scores(), confidence) if self.trained.has_zero else np.nan
+            scores = self._scores()
+            if self.trained.surface and len(scores) < scores_needed(confidence):
+                say(f"Note: the model has {len(scores)} left-out energies, which are too few for intervals")
+                quantile = np.nan
+            else:
+                quantile = conformal_quantile(scores, confidence)
             tally = Tally(self.recipe.unit, quantile, confidence)
             yield predictor, tally
         if self.table and not self.table.used:

@@ -87,6 +87,7 @@ class Tally:
             lines.append("  and more, under `status`")
         if self._labelled:
             lines.append(self._errors())
+        if self._labelled and not math.isnan(self._quantile):
             lines.append(
                 f"The {100 * self._confidence:g}% intervals cover {self._covered / self._labelled:.1%} of them"
             )

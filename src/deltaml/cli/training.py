@@ -32,7 +32,7 @@ def train(
     """Train one of the study's recipes on all of its labels, and write the model's file."""
     study = load_study(study_file, to_run=False)
     recipe = chosen_recipe(study, target, baseline, model)
-    requirements = recipe.training_requirements(study.validation.own_groups, study.validation.test_marks)
+    requirements = recipe.training_requirements(study.validation.own_groups, study.validation.test)
     study_file = shipped.study_file(study_file)
     path = destination(output, [study_file, *Reader(study, requirements).files()])
     if smiles:
@@ -48,7 +48,7 @@ def train(
         say(training.outliers_in_words(trained))
     validated = trained.notes["validated"]
     left_out = f"leaving out one {validated['grouping']} group at a time"
-    if trained.has_zero:
+    if "mae" in validated:
         errors = errors_in_words(validated, recipe.unit, "labels" if recipe.differences else "molecules")
         say(f"Validated error, {left_out}: {errors}")
     if "forces" in validated:

@@ -67,6 +67,8 @@ class Splits:
     def check_sizes(self, sizes: Sequence[int]) -> None:
         """Refuse sizes that some fold cannot supply."""
         most = self.largest_size
+        if sizes and (self.folds == _NEVER_TESTED).all():
+            raise Refusal("validation: no molecule of the test set is usable and has a label")
         if too_large := [size for size in sizes if size > most]:
             raise Refusal(
                 f"sizes: {', '.join(map(str, too_large))} cannot be supplied. The {len(self.folds)} usable labels "

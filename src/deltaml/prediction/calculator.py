@@ -26,6 +26,7 @@ from deltaml.pipeline.dataset import Dataset
 from deltaml.pipeline.inputs import Inputs
 from deltaml.prediction import file
 from deltaml.prediction.atoms import as_molecules
+from deltaml.prediction.calibration import scores_needed
 from deltaml.prediction.predictor import Predictor
 from deltaml.prediction.runs import Runs
 from deltaml.prediction.states import States
@@ -59,8 +60,9 @@ class DeltaCalculator(Calculator):
         "in_domain",
     ]
 
-    def __init__(self, model: str | Path, *, stop_outside: bool = True, **keywords: Any) -> None:
+    def __init__(self, model: str | Path, *, stop_outside: bool = True) -> None:
         self.stop_outside = stop_outside
+        self._model = Path(model).absolute()
         self._trained = file.load(Path(model))
         recipe = self._trained.recipe
         if not self._trained.surface:
@@ -72,11 +74,21 @@ class DeltaCalculator(Calculator):
             for warning in predictor.given.warnings:
                 warnings.warn(warning, stacklevel=2)
         scores = self._trained.calibration.scores
-        self._score = float(np.quantile(scores, _ONE_SIGMA)) if len(scores) else np.nan
+        self._score = float(np.quantile(scores, _ONE_SIGMA)) if len(scores) >= scores_needed(_ONE_SIGMA) else np.nan
         self._runs = Runs()
         weakref.finalize(self, self._runs.close)
         self._path: _Path | None = None
-        super().__init__(**keywords)
+        super().__init__()
+
+    def __reduce__(self) -> tuple[Callable[[], DeltaCalculator], tuple[()]]:
+        """A copy opens the file again, and shares no running program."""
+        return partial(type(self), self._model, stop_outside=self.stop_outside), ()
+
+    def set(self, **parameters: Any) -> dict[str, Any]:
+        """It has no parameters."""
+        if parameters:
+            raise Refusal(f"DeltaCalculator takes no `{min(parameters)}`. Give charge and multiplicity in `atoms.info`")
+        return {}
 
     def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
         """A charge or spin in `atoms.info` counts too."""
@@ -91,7 +103,7 @@ class DeltaCalculator(Calculator):
         super().calculate(atoms, properties, system_changes)
         assert self.atoms is not None
         self.results = {}
-        if self._path is None or set(system_changes) - {"positions"}:
+        if self._path is None or any(change != "positions" for change in system_changes):
             self._path = None  # a refusal must not leave the last molecule's
             self._path = _Path(self._trained, self.atoms, self._runs)
         evaluated = self._path.evaluate(self.atoms.positions)

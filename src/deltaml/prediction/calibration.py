@@ -18,11 +18,16 @@ _FEWEST_PAIRS = 20
 _NORMAL_90 = 1.645
 
 
+def scores_needed(confidence: float) -> int:
+    """The fewest held-out errors that give an interval."""
+    return math.ceil(confidence / (1 - confidence) - 1e-9)
+
+
 def conformal_quantile(scores: np.ndarray, confidence: float) -> float:
     """The half-width of an interval, in deviations, from held-out |error| / deviation."""
     rank = math.ceil(confidence * (len(scores) + 1) - 1e-9)
     if rank > len(scores):
-        needed = math.ceil(confidence / (1 - confidence) - 1e-9)
+        needed = scores_needed(confidence)
         raise Refusal(f"a {confidence:.1%} interval needs {needed} held-out errors, and the model has {len(scores)}")
     return float(np.sort(scores)[rank - 1])
 
@@ -69,7 +74,7 @@ class Calibration:
 
     @classmethod
     def without_values(cls, elements: int) -> Self:
-        """For a model that saw forces alone, and so has no intervals."""
+        """For a model that has no left-out energy, and so no intervals."""
         return cls(np.empty(0), np.empty(0), np.zeros(elements), np.inf, np.inf, 1.0)
 
     @property

@@ -151,7 +151,7 @@ class Given:
             if other != name and column in (other, level.column):
                 return [name]
         target = self._recipe.target
-        if name != target and column in (target, self._levels[target].column):
+        if name != target and column in (target, self._recipe.target_level.column):
             return [name, column]
         return [column, name]
 

@@ -70,7 +70,7 @@ def train(
         validated |= {"forces": error_summary(force_residuals)} if len(force_residuals) else {}
     else:
         _calibrate(trained, fit, fitter, pipeline)
-    if trained.has_zero:
+    if len(trained.calibration.residuals):
         validated |= error_summary(trained.calibration.residuals)
 
     outliers = fit.outliers
@@ -146,7 +146,7 @@ def _add_surface(trained: Trained, fit: Fit, fitter: Fitter, sites: Sites) -> np
     trained.surface = fitted.surface
     blocks = ComputedBlocks.of(trained.representation, trained.descriptors)  # which keep no Jacobians
     trained.posterior = replace(trained.posterior, blocks=blocks)
-    if trained.has_zero:
+    if np.isfinite(fitted.left_out.values).any():
         trained.calibration = Calibration.of(fitted.left_out, fitted.energies, None, is_energy=True)
     return fitted.force_residuals
 

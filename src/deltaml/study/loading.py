@@ -184,7 +184,11 @@ def _section_holding(steps: list[str]) -> type[Section]:
 
 def _without_surface(study: Study) -> list[str]:
     recipes = [study.recipe(target, (), model) for target in study.targets for model in study.models]
-    return list(dict.fromkeys(problem for recipe in recipes for problem in surface_problems(recipe)))
+    problems = list(dict.fromkeys(problem for recipe in recipes for problem in surface_problems(recipe)))
+    for name in study.targets:
+        if (study.explore or study.screen) and not study.declared[name].has_values:
+            problems.append(f"levels.{name}: `explore` and `screen` work on energies, so give a `column` too")
+    return problems
 
 
 def _unpaired(study: Study) -> Iterator[str]:

@@ -185,8 +185,8 @@ class Recipe(Section):
         """The model that `model` names."""
         return model_named(self.model)
 
-    def training_requirements(self, groups: Source | None = None, test: Source | None = None) -> Requirements:
-        """What training takes, with the user's own `groups` and marks of `test` rows if there are any."""
+    def training_requirements(self, groups: Source | None = None, test: Source | Path | None = None) -> Requirements:
+        """What training takes, with the user's own `groups` and `test` set if there are any."""
         levels = {self.target: self.target_level} | self.levels | self.baseline_levels
         features = self.description.features
         return Requirements(
@@ -213,11 +213,13 @@ class Requirements:
     differences: Kind | None = None  # the targets' kind, if their values are differences
     test: Source | Path | None = None  # what marks the user's own test rows, or where further molecules to test on are
     may_lack_labels: bool = False  # whether it is no mistake if no molecule stores a target yet
+    needs_values: bool = False  # whether something besides the recipes reads the targets' values
 
     @property
     def forces_suffice(self) -> bool:
         """Whether a molecule with a target's forces but not its energy is labelled."""
-        return self.protocol.gradients and all(recipe.differentiable for recipe in self.recipes)
+        all_differentiable = all(recipe.differentiable for recipe in self.recipes)
+        return self.protocol.gradients and all_differentiable and not self.needs_values
 
     @property
     def given_levels(self) -> dict[str, Level]:

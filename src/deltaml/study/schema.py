@@ -319,6 +319,7 @@ class Study(Section):
             classes=self.explore.classes if self.explore else None,
             differences=self.differences,
             test=self.validation.test,
+            needs_values=bool(self.explore or self.screen),
         )
 
     def selecting_requirements(self) -> Requirements:
