@@ -246,7 +246,7 @@ def test_forces_are_the_gradient_inside_at_the_edge_and_beyond(ammonia):
     ammonia.calc.stop_outside = False
     direction = np.random.default_rng(0).normal(size=(4, 3))
     shares = []
-    for distance in np.arange(1.0, 2.2, 0.04):
+    for distance in np.arange(1.0, 3.0, 0.05):
         ammonia.set_distance(0, 1, distance, fix=0)
         slope = -np.sum(ammonia.get_forces() * direction)
         bare = TBLite(verbosity=0, accuracy=0.01).get_forces(ammonia)
@@ -361,7 +361,7 @@ def test_the_layout_of_a_surface(made):
     descriptors.numbers descriptors.indices descriptors.positions descriptors.vectors surface.offsets
     surface.coefficients surface.novelty_limit surface.force_variance_factor frames.places frames.baselines
     frames.counts frames.states frames.exactly_zero expansion.numbers expansion.weights expansion.points
-    novelty.numbers novelty.vectors novelty.roots"""
+    surface.fewest_bonds novelty.numbers novelty.vectors novelty.roots"""
     groups = ("task.components", "basis", "descriptors", "surface", "frames", "expansion", "novelty", "root")
     assert {key for key in hdf.read(made / "model.h5") if key.startswith(groups)} == set(wanted.split())
 

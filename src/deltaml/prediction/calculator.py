@@ -111,7 +111,7 @@ class DeltaCalculator(Calculator):
         if not np.isfinite(gradient).all():
             raise CalculationFailed("the forces are not finite. Do two atoms coincide?")
         if self.stop_outside and not evaluated.in_domain[0]:
-            atom = int(novelties.argmax())
+            atom = int(np.argmax(novelties * evaluated.outside[0]))
             raise OutsideDomain(
                 f"atom {atom} ({chemical_symbols[self.atoms.numbers[atom]]}) is in surroundings so unlike the training "
                 "set's that the correction is no better than the baseline. Label structures like this one and train "

@@ -98,6 +98,7 @@ _SURFACE = {
     "offsets": "offsets",
     "coefficients": "coefficients",
     "novelty_limit": "novelty_limit",
+    "fewest_bonds": "fewest_bonds",
     "force_variance_factor": "force_variance_factor",
 }
 _EXPANSION = {"numbers": "numbers", "weights": "weights", "points": "points"}

@@ -2,14 +2,17 @@
 
     E = first baseline + offsets + share × correction
 
-An atom's `doubt` is its novelty over the limit at which the correction may be as wrong as the bare baseline. While no
-doubt passes 1, the share is 1 and the structure is inside the domain. Beyond that, the share falls smoothly to 0.
+An atom's `doubt` is its novelty over the limit up to which the correction is surely better than the bare baseline.
+Where a doubt passes 1, the share falls smoothly to 0. The domain ends early in that fall, or where a bond breaks: a
+new conformer can be as novel as that, and is still corrected well.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from ase.data import covalent_radii
+from scipy.spatial.distance import cdist
 
 from deltaml.descriptors.smooth import SmoothBasis, SmoothDescriptors
 from deltaml.fits.additive import TermColumns, linear_terms
@@ -17,7 +20,9 @@ from deltaml.fits.novelty import Novelty
 from deltaml.fits.observations import Sites
 from deltaml.kernels.expansion import Expansion
 
-_HOPELESS = 3.0  # the doubt from which nothing of the correction is left
+_OUTSIDE = 1.6  # the doubt at which the domain ends
+_HOPELESS = 2.7  # the doubt from which nothing of the correction is left
+_BROKEN = 1.4  # the length of a broken bond, over the sum of its atoms' covalent radii
 
 
 class Evaluated(NamedTuple):
@@ -27,6 +32,7 @@ class Evaluated(NamedTuple):
     variances: np.ndarray  # up to the factor that a calibration finds
     in_domain: np.ndarray
     novelties: list[np.ndarray]
+    outside: list[np.ndarray]  # masks of the atoms that are outside the domain
     gradients: list[np.ndarray]  # if they were asked for
 
 
@@ -40,6 +46,7 @@ class Surface:
     coefficients: np.ndarray
     novelty: Novelty
     novelty_limit: float  # at which an atom's doubt is 1
+    fewest_bonds: np.ndarray  # (elements,) that any training atom has
     force_variance_factor: float  # times `error_variances`, or NaN if no label was a force
 
     def evaluate(
@@ -74,14 +81,28 @@ class Surface:
                 of_baselines = weights[molecule] @ baseline_gradients[molecule].reshape(-1, len(own))
                 gradients.append((own + of_baselines).reshape(-1, 3))
 
-        in_given_order = novelties[descriptors.given_order]
-        in_domain = np.maximum.reduceat(doubts, starts) <= 1
+        lacks_a_bond = (
+            bond_counts(descriptors) < self.fewest_bonds[np.searchsorted(basis.elements, descriptors.numbers)]
+        )
+        outside = (doubts > _OUTSIDE) | lacks_a_bond
+        in_domain = ~np.logical_or.reduceat(outside, starts)
+        by_molecule = [np.split(by_atom[descriptors.given_order], starts[1:]) for by_atom in (novelties, outside)]
         variances = np.add.reduceat(error_variances(novelties), starts)
-        return Evaluated(values, variances, in_domain, np.split(in_given_order, starts[1:]), gradients)
+        return Evaluated(values, variances, in_domain, by_molecule[0], by_molecule[1], gradients)
 
     def force_errors(self, novelties: np.ndarray) -> np.ndarray:
         """The expected root mean square error of each atom's force components."""
         return np.sqrt(self.force_variance_factor * error_variances(novelties))
+
+
+def bond_counts(descriptors: SmoothDescriptors) -> np.ndarray:
+    """Each atom's bonds that are not broken."""
+    counts = np.empty(len(descriptors.numbers), int)
+    for atoms in map(descriptors.atoms, range(len(descriptors))):
+        radii = covalent_radii[descriptors.numbers[atoms]]
+        distances = cdist(descriptors.positions[atoms], descriptors.positions[atoms])
+        counts[atoms] = np.sum(distances < _BROKEN * (radii[:, None] + radii), axis=1) - 1
+    return counts
 
 
 def error_variances(novelties: np.ndarray) -> np.ndarray:

@@ -14,9 +14,10 @@ from deltaml.fits.outliers import OUTLIERS_CLASS
 from deltaml.fits.posterior import Posterior, Residuals
 from deltaml.fits.surface import SurfacePrior
 from deltaml.kernels.smooth import GradientBlocks
-from deltaml.prediction.surface import Surface, error_variances
+from deltaml.prediction.surface import Surface, bond_counts, error_variances
 
-_BROKEN_BOND = 0.003  # the novelty that a bond stretched by 1 Å exceeds
+_SEPARATED = 0.0045  # as a limit, this takes the correction away from fragments that have parted
+_LEEWAY = 1.5
 _HELD_OUT = 50  # frames that calibrate a fit too large for leaving out each group
 
 
@@ -29,7 +30,9 @@ class FittedSurface(NamedTuple):
     force_residuals: np.ndarray
 
 
-def fitted_surface(posterior: Posterior, fitter: Fitter, descriptors: SmoothDescriptors, sites: Sites) -> FittedSurface:
+def fitted_surface(
+    posterior: Posterior, fitter: Fitter, descriptors: SmoothDescriptors, sites: Sites, elements: np.ndarray
+) -> FittedSurface:
     """The frames have these `descriptors` and `sites`, in the order of their places."""
     prior, blocks, labels = posterior.prior, posterior.blocks, posterior.training
     assert isinstance(prior, SurfacePrior)
@@ -58,8 +61,11 @@ def fitted_surface(posterior: Posterior, fitter: Fitter, descriptors: SmoothDesc
     if not energies.any():  # the zero is free, so the correction is centred
         corrections = np.add.reduceat(expansion.at(descriptors).values, descriptors.offsets[:-1])
         corrections += linear_terms(sites, False) @ coefficients
-        elements = TermColumns.of(len(prior.offsets)).elements
-        coefficients[elements] -= np.linalg.lstsq(sites.counts, corrections, rcond=1e-10)[0]
+        coefficients[TermColumns.of(len(elements)).elements] -= np.linalg.lstsq(sites.counts, corrections, rcond=1e-10)[
+            0
+        ]
+    bonds = bond_counts(descriptors)
+    fewest_bonds = np.array([min(bonds[descriptors.numbers == number], default=0) for number in elements])
     surface = Surface(
         sites,
         prior.offsets,
@@ -67,6 +73,7 @@ def fitted_surface(posterior: Posterior, fitter: Fitter, descriptors: SmoothDesc
         coefficients,
         novelty,
         _novelty_limit(judged_novelties, gain),
+        fewest_bonds,
         float(force_variance_factor),
     )
     left_out = Residuals(residuals[energies], by_frame[places[energies]])
@@ -76,10 +83,10 @@ def fitted_surface(posterior: Posterior, fitter: Fitter, descriptors: SmoothDesc
 def _novelty_limit(left_out: np.ndarray, gain: float) -> float:
     """Where the squared error would reach the baseline's, which is `gain` times as large, if it grew as the novelty.
 
-    Among the data it grows more slowly, so this errs on the safe side. A very accurate model would never reach it.
+    Among the data it grows more slowly, which gives some leeway. A very accurate model would never reach the limit.
     """
-    at_most = max(_BROKEN_BOND, 3 * np.quantile(left_out, 0.99))
-    return float(min(max(gain, 1e-6) * left_out.mean(), at_most))
+    at_most = max(_SEPARATED, 3 * np.quantile(left_out, 0.99))
+    return float(min(_LEEWAY * max(gain, 1e-6) * left_out.mean(), at_most))
 
 
 def _left_out_residuals(posterior: Posterior, fitter: Fitter, groups: np.ndarray) -> np.ndarray:

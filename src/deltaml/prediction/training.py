@@ -142,7 +142,7 @@ def _calibrate(trained: Trained, fit: Fit, fitter: Fitter, pipeline: Pipeline) -
 def _add_surface(trained: Trained, fit: Fit, fitter: Fitter, sites: Sites) -> np.ndarray:
     """Give the model its surface and its calibration. Returns the left-out errors of the forces."""
     assert isinstance(trained.descriptors, SmoothDescriptors)
-    fitted = fitted_surface(fit.posterior, fitter, trained.descriptors, sites)
+    fitted = fitted_surface(fit.posterior, fitter, trained.descriptors, sites, trained.elements)
     trained.surface = fitted.surface
     blocks = ComputedBlocks.of(trained.representation, trained.descriptors)  # which keep no Jacobians
     trained.posterior = replace(trained.posterior, blocks=blocks)
