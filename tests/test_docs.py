@@ -132,6 +132,7 @@ def test_the_rule_graph_is_the_workflows(tmp_path):
     assert set(re.findall(r"^rule (\w+):", declared, re.M)) <= set(rules.values())
 
 
+@pytest.mark.stress
 def test_another_package_adds_a_calculator_and_models(tmp_path, monkeypatch):
     page, site = DOCS / "architecture.md", tmp_path / "site"
     (metadata := site / "my_methods-1.0.dist-info").mkdir(parents=True)

@@ -39,7 +39,7 @@ def test_curves_and_shifts_follow_from_the_other_tables(tmp_path):
         assert sorted(rows["id"]) == sorted(tables["molecules"]["id"])
         errors = (rows["predicted"] - rows["reference"]).abs()
         by_fold, r = errors.groupby(rows["fold"]).mean(), pearsonr(rows["predicted"], rows["reference"])[0]
-        assert curves.drop(columns=["mae_offsets", "mae_relative"]).loc[curve].tolist() == pytest.approx(
+        assert curves.loc[curve, ["mae", "mae_std", "rmse", "r2", "count"]].tolist() == pytest.approx(
             [errors.mean(), by_fold.std(), (errors**2).mean() ** 0.5, r**2, 60]
         )
     energies = pd.read_csv(tmp_path / "energies.csv")

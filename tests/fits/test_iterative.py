@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from support import edit_study, tables_of, write_study
 
-from deltaml.fits import budget, cholesky, iterative, local
+from deltaml.fits import budget, cholesky, iterative
+from deltaml.fits.additive import AdditivePrior
 from deltaml.fits.observations import Observations, Sites
 from deltaml.fits.posterior import Posterior
 from deltaml.fits.task import Task
+from deltaml.kernels.blocks import Blocks
 from deltaml.pipeline import described
 from deltaml.storage import hdf
 
@@ -46,11 +48,13 @@ def test_an_indefinite_kernel_gets_more_noise_and_says_so(tmp_path, iteratively)
         np.arange(300), np.empty((300, 0)), np.ones((300, 1)), np.ones((300, 2)), np.zeros(300, bool)
     )
     labels = Observations.of(sites, values=random.normal(size=300))
-    given = local.AdditivePrior(0.0, np.zeros(1), np.eye(1), 0.005, np.ones(1), np.zeros((4, 4)), False)
+    given = AdditivePrior(0.0, np.zeros(1), np.eye(1), 0.005, np.ones(1), np.zeros((4, 4)), False)
 
-    def blocks(a, b):
-        return matrix[np.ix_(a, b)][None]
+    class Stored(Blocks):
+        def __call__(self, a, b):
+            return matrix[np.ix_(a, b)][None]
 
+    blocks = Stored()
     if iteratively:
         sketch = iterative.sketch_of(given, blocks, labels, 20)
         hdf.write(tmp_path / "piece.h5", iterative.correlations(given, blocks, labels, sketch, [(0, 0)]))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from support import small_molecules, write_study
 
 from deltaml.molecules.molecule import Molecule
@@ -37,6 +38,7 @@ def large_study(folder, tested, shapes):
         predictions += [(*key, 1000, *row) for row in zip(ids, values.tolist(), guesses.tolist(), strict=False)]
     x, y = rng.normal(size=(COUNT - DROPPED, 2)).T
     learning_curves = pd.DataFrame(curves, columns=[*CURVE, "mae", "mae_std", "rmse", "r2", "count"])
+    learning_curves[["force_mae", "force_rmse"]] = np.nan
     tables = {
         "learning_curves": learning_curves,
         "routes": routes_table(study, learning_curves),
@@ -49,6 +51,7 @@ def large_study(folder, tested, shapes):
     return study, Dataset(inputs, study.requirements)
 
 
+@pytest.mark.stress
 def test_the_page_stays_under_10_mb_and_opens(tmp_path, request):
     (study, dataset), path = large_study(tmp_path, 2500, small_molecules(600)[-50:]), tmp_path / "report.html"
     path.write_text(render(study, dataset, "graph", [tmp_path / "out"]), "utf-8")

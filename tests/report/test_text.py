@@ -64,7 +64,7 @@ def test_every_table_is_safe_and_joins_back(awkward, monkeypatch):
 def test_figures_show_long_names_and_dollars_as_they_are(tmp_path, monkeypatch):
     names, shown = ["$\\nonsense$", "_x$^$", "long " * 30, *map(str, range(25))], set()
     numbers = {"target": "$a_b$", "model": "paper", "size": 9, "mae": 1, "mae_std": float("nan"), "reference": 1}
-    rows = pd.DataFrame([numbers | {"baseline": name, "predicted": 2} for name in names])
+    rows = pd.DataFrame([numbers | {"baseline": name, "predicted": 2, "force_mae": 1} for name in names])
 
     def save(figure, path, **_):
         if path.name == "parity.png":
