@@ -11,7 +11,7 @@ import numpy as np
 
 from deltaml.descriptors import spectrum
 from deltaml.descriptors.spectrum_settings import Settings, Tables
-from deltaml.descriptors.types import Descriptors
+from deltaml.descriptors.types import Descriptors, chosen_atoms
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import flatten
 from deltaml.runtime.threads import spread
@@ -58,9 +58,7 @@ class SmoothDescriptors(Descriptors):
         return slice(self.offsets[run.start], self.offsets[run.stop])
 
     def take(self, chosen: np.ndarray) -> Self:
-        sizes = np.diff(self.offsets)[chosen]
-        offsets = np.concatenate([[0], np.cumsum(sizes)])
-        atoms = np.arange(offsets[-1]) + np.repeat(self.offsets[chosen] - offsets[:-1], sizes)
+        offsets, atoms = chosen_atoms(self.offsets, chosen)
         return type(self)(offsets, self.numbers[atoms], self.indices[atoms], self.positions[atoms], self.vectors[atoms])
 
     @classmethod

@@ -51,6 +51,13 @@ class GlobalDescriptors(Descriptors):
         return self.vectors
 
 
+def chosen_atoms(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets that the `chosen` molecules have by themselves, and the indices of their atoms among all."""
+    sizes = np.diff(offsets)[chosen]
+    own_offsets = np.concatenate([[0], np.cumsum(sizes)])
+    return own_offsets, np.arange(own_offsets[-1]) + np.repeat(offsets[chosen] - own_offsets[:-1], sizes)
+
+
 @dataclass(frozen=True)
 class AtomicDescriptors(Descriptors):
     """Molecule i owns the atoms from `offsets[i]` up to `offsets[i + 1]`."""
@@ -73,9 +80,7 @@ class AtomicDescriptors(Descriptors):
         return np.add.reduceat(self.numbers[:, None] == elements, self.offsets[:-1], dtype=float)
 
     def take(self, chosen: np.ndarray) -> Self:
-        sizes = np.diff(self.offsets)[chosen]
-        offsets = np.concatenate([[0], np.cumsum(sizes)])
-        atoms = np.arange(offsets[-1]) + np.repeat(self.offsets[chosen] - offsets[:-1], sizes)
+        offsets, atoms = chosen_atoms(self.offsets, chosen)
         return type(self)(offsets, self.numbers[atoms], self.vectors.take(atoms, axis=1), self.linear_sums[chosen])
 
     @classmethod

@@ -33,11 +33,6 @@ class Residuals(NamedTuple):
     values: np.ndarray
     variances: np.ndarray
 
-    def determined(self) -> Residuals:
-        """Without those that have no prediction."""
-        finite = np.isfinite(self.values)
-        return Residuals(self.values[finite], self.variances[finite])
-
 
 class Pairs(NamedTuple):
     """Pairs of labels, and the covariance of their residuals where their group is left out."""

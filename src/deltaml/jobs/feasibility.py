@@ -30,8 +30,9 @@ def check_feasible(study: Study, dataset: Dataset) -> None:
         model_named(model).check(dataset.molecules)
 
 
-def check_room(study: Study, sizer: Sizer) -> None:
+def check_room(sizer: Sizer) -> None:
     """Refuse a size whose fit exceeds the study's memory, or the disk. Folds run side by side, and share the disk."""
+    study = sizer.study
     nearest_folder = next(filter(Path.exists, (study.cache, *study.cache.absolute().parents)))
     free = shutil.disk_usage(nearest_folder).free
     _check_limit(sizer, lambda plan: plan.memory > study.memory, f"the `memory` of {study.memory / 1e9:.3g} GB")

@@ -51,14 +51,15 @@ def prepare(study_file: Path, overrides: Mapping[str, Any] | None = None) -> Pla
 def planned(study: Study, dataset: Dataset, inputs_key: str) -> Plan:
     """The jobs of a study on a data set of which nothing is computed yet. One that cannot be done is refused."""
     check_feasible(study, dataset)
+    sizer = Sizer(study, dataset)
     tested = len(dataset.used)
     if study.sizes:
         dataset.check_usable()
         splits = split_rows(dataset, dataset.used, study.validation.splitting)
         splits.check_sizes(study.sizes)
-        check_room(study, Sizer(study, dataset))
+        check_room(sizer)
         tested = int((splits.folds >= 0).sum())
-    planner = _Planner(Plan(study, inputs_key), dataset, tested)
+    planner = _Planner(Plan(study, inputs_key), dataset, sizer, tested)
     planner.add_all()
     return planner.plan
 
@@ -78,11 +79,11 @@ def estimate(plan: Plan) -> str:
 class _Planner:
     """Label-free jobs have narrow fingerprints, so that they outlast edits to a study. Later ones depend on it all."""
 
-    def __init__(self, plan: Plan, dataset: Dataset, tested: int) -> None:
+    def __init__(self, plan: Plan, dataset: Dataset, sizer: Sizer, tested: int) -> None:
         self.plan = plan
         self._study = plan.study
         self._dataset = dataset
-        self._sizer = Sizer(plan.study, dataset)
+        self._sizer = sizer
         self._tested = tested
         self._threads = _MOST_THREADS if len(dataset) > TILE else 1
 

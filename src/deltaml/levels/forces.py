@@ -7,6 +7,7 @@ import numpy as np
 from deltaml.errors import Refusal
 from deltaml.molecules.molecule import Molecule
 from deltaml.molecules.packing import Flat
+from deltaml.molecules.rigid import rigid_motions
 
 _MOST_RIGID_SHARE = 0.05  # of a gradient's norm, that would move or turn the whole molecule
 _GRID_NOISE = 1.5  # kcal/mol/Å of that part, which a coarse integration grid can leave
@@ -21,10 +22,7 @@ def gradient_fault(molecule: Molecule, gradient: np.ndarray) -> str:
     """Why this cannot be the gradient of an isolated molecule at these positions, or nothing."""
     if not np.isfinite(gradient).all():
         return "has a component that is not a number"
-    centred = molecule.positions - molecule.positions.mean(axis=0)
-    moves = [np.broadcast_to(axis, centred.shape) for axis in np.eye(3)]
-    turns = [np.cross(axis, centred) for axis in np.eye(3)]
-    rigid = np.reshape([*moves, *turns], (6, -1)).T
+    rigid = rigid_motions(molecule.positions)
     coefficients, *_ = np.linalg.lstsq(rigid, gradient.ravel(), rcond=1e-6)
     if np.linalg.norm(rigid @ coefficients) > _GRID_NOISE + _MOST_RIGID_SHARE * np.linalg.norm(gradient):
         return "has a net force or torque, as it would in another orientation or order of atoms"

@@ -61,9 +61,8 @@ def fitted_surface(
     if not energies.any():  # the zero is free, so the correction is centred
         corrections = np.add.reduceat(expansion.at(descriptors).values, descriptors.offsets[:-1])
         corrections += linear_terms(sites, False) @ coefficients
-        coefficients[TermColumns.of(len(elements)).elements] -= np.linalg.lstsq(sites.counts, corrections, rcond=1e-10)[
-            0
-        ]
+        offsets, *_ = np.linalg.lstsq(sites.counts, corrections, rcond=1e-10)
+        coefficients[TermColumns.of(len(elements)).elements] -= offsets
     bonds = bond_counts(descriptors)
     fewest_bonds = np.array([min(bonds[descriptors.numbers == number], default=0) for number in elements])
     surface = Surface(

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from deltaml.molecules.outputs.patterns import decimals
+from deltaml.molecules.rigid import rigid_motions
 
 _SAME_GEOMETRY = 5e-5  # Å
 _GRID_NOISE = 1e-3  # hartree/Å, for the norm of the part of the forces that would move the molecule as a whole
@@ -37,9 +38,6 @@ def are_balanced(forces: np.ndarray, positions: np.ndarray) -> bool:
     """Whether there is a force in hartree/Å for each atom, with no net force or torque beyond grid noise."""
     if forces.shape != positions.shape:
         return False
-    arms = positions - positions.mean(axis=0)
-    translations = [np.tile(axis, len(arms)) for axis in np.eye(3)]
-    rotations = [np.cross(axis, arms).ravel() for axis in np.eye(3)]
-    motions = np.column_stack(translations + rotations)
+    motions = rigid_motions(positions)
     amounts = np.linalg.lstsq(motions, forces.ravel())[0]
     return bool(np.linalg.norm(motions @ amounts) <= _GRID_NOISE)
